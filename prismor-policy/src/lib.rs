@@ -1,0 +1,1 @@
+//! Policies, tag rules, critical actions, influence and labels. Nothing here does I/O.

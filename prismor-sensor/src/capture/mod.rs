@@ -1,0 +1,52 @@
+//! Turns what the kernel sees into one ordered stream of [`Event`]s.
+
+mod event;
+
+use std::os::fd::BorrowedFd;
+use std::path::Path;
+use std::sync::Arc;
+use std::{fs, io};
+
+use serde::{Deserialize, Serialize};
+
+pub use self::event::*;
+
+/// How the kernel is observed, best first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Mode {
+    Lsm,
+    Fentry,
+    Tracepoint,
+    Fanotify,
+}
+
+/// A running source of events.
+///
+/// A process in a session reports all of its I/O on regular files, channels and network sockets. One outside reports
+/// nothing until it reads, writes, empties, names or unlinks a watched object; reading one makes it carry, and a
+/// process that carries reports as one in a session does. The daemon itself is never followed.
+pub trait Capture {
+    fn mode(&self) -> Mode;
+    /// Readable while events wait.
+    fn readiness(&self) -> BorrowedFd<'_>;
+    /// Hands over every event that happened before this call, and returns even if more keep coming.
+    fn drain(&mut self, each: &mut dyn FnMut(Event<'_>));
+    /// Sets why a process is followed, and has its next read and write of each object reported afresh.
+    fn follow(&mut self, pid: Pid, follow: Follow);
+    /// Makes a process one that no mark passes through: it is never followed, though its later children can be.
+    fn ignore(&mut self, pid: Pid);
+    fn watch(&mut self, object: ObjectId);
+    fn unwatch(&mut self, object: ObjectId);
+    fn losses(&self) -> Losses;
+    fn files(&self) -> Arc<dyn Files>;
+}
+
+/// Goes between open files and their identities. Calls can block, so they are for worker threads.
+pub trait Files: Send + Sync {
+    /// The id under which events report this file. The descriptor may be `O_PATH`.
+    fn identify(&self, file: BorrowedFd<'_>) -> io::Result<FileId>;
+    /// Opens exactly this file for reading, wherever it has moved. `path` and `seen_by` say where it was last seen.
+    /// `NotFound` means that it no longer exists; any other error, that it could not be reached.
+    fn open(&self, id: FileId, path: &Path, seen_by: Option<Pid>) -> io::Result<fs::File>;
+}

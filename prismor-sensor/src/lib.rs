@@ -1,0 +1,4 @@
+//! The daemon and its clients. A module imports only from those before it in
+//! `capture`, `flow`, `store`, `decide`, `server` and `gate`, `cli`.
+
+pub mod capture;
