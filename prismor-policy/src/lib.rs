@@ -1,1 +1,3 @@
 //! Policies, tag rules, critical actions, influence and labels. Nothing here does I/O.
+
+pub mod call;
