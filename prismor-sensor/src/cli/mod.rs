@@ -1,0 +1,59 @@
+//! The command line: one module a command.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand};
+
+use crate::protocol::{self, Client, ClientError};
+
+pub const DEFAULT_POLICY: &str = "/etc/prismor/policy.yaml";
+
+/// Follows untrusted text between AI coding agents, and stops the calls that it steers.
+///
+/// With no command, runs the daemon in the foreground, as root.
+#[derive(Debug, Parser)]
+#[command(name = "prismor-sensor", version)]
+pub struct Cli {
+    #[command(flatten)]
+    global: Global,
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+/// Options that every command takes.
+#[derive(Debug, Args)]
+pub struct Global {
+    /// The daemon's socket
+    #[arg(long, global = true, env = "PRISMOR_SENSOR_SOCKET", default_value = protocol::DEFAULT_SOCKET)]
+    pub socket: PathBuf,
+    /// The system policy [default: /etc/prismor/policy.yaml, if it exists]
+    #[arg(long, global = true, env = "PRISMOR_SENSOR_POLICY")]
+    pub policy: Option<PathBuf>,
+}
+
+impl Global {
+    pub fn client(&self) -> Result<Client, ClientError> {
+        Client::connect(&self.socket, Duration::from_secs(60))
+    }
+
+    pub fn policy_path(&self) -> PathBuf {
+        self.policy.clone().unwrap_or_else(|| DEFAULT_POLICY.into())
+    }
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+}
+
+impl Cli {
+    pub fn run(self) -> anyhow::Result<ExitCode> {
+        let global = &self.global;
+        let Some(command) = self.command else {
+            anyhow::bail!("the daemon is not part of this build: {}", global.socket.display());
+        };
+        match command {
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! The socket's messages: one JSON object a line, each way. `docs/socket.md` describes them for other clients.
+
+mod client;
+mod path;
+mod status;
+pub mod views;
+
+use prismor_policy::decide::{Facts, Verdict};
+use prismor_policy::tag::{Tag, TagSet};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+pub use self::client::{Client, ClientError};
+pub use self::path::WirePath;
+pub use self::status::{Counters, Status};
+use crate::agents::Agent;
+
+pub const VERSION: u32 = 1;
+pub const DEFAULT_SOCKET: &str = "/run/prismor/sensor.sock";
+/// The longest request line that the daemon reads.
+pub const MAX_REQUEST_BYTES: usize = 64 << 20;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Envelope<'a> {
+    pub v: u32,
+    #[serde(borrow)]
+    pub request: Request<'a>,
+}
+
+/// Each variant names the type of its reply.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Request<'a> {
+    /// [`Status`]
+    Status,
+    /// [`HookReply`]
+    Hook {
+        agent: Agent,
+        #[serde(borrow)]
+        payload: &'a RawValue,
+    },
+    /// The session's name. Makes the caller, and all that it starts, a session.
+    Run { agent: String },
+    /// A list of strings: what the gate has refused in the caller's session since it last asked.
+    Notices,
+    /// A list of [`RecordedSession`], newest first.
+    Calls { session: Option<String>, last: usize },
+    /// [`Labels`]
+    Labels { of: Labelled },
+    /// [`Labels`], after adding these `label.*` tags.
+    AddLabels { to: Labelled, labels: TagSet },
+    /// [`Trusted`]. With `labels`, replaces the file's labels and leaves its other marks.
+    Trust { subject: TrustSubject, labels: Option<TagSet> },
+    /// The query's own view.
+    Query(views::Query),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Reply<T> {
+    pub v: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ok: Option<T>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<Refusal>,
+}
+
+/// Why a request was not served.
+#[derive(Clone, Debug, Serialize, Deserialize, thiserror::Error)]
+#[error("{message}")]
+pub struct Refusal {
+    pub code: RefusalCode,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RefusalCode {
+    Malformed,
+    UnknownVersion,
+    TooLarge,
+    TooMany,
+    Forbidden,
+    NotFound,
+    Failed,
+}
+
+impl RefusalCode {
+    pub fn because(self, message: impl ToString) -> Refusal {
+        Refusal { code: self, message: message.to_string() }
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct HookReply {
+    pub verdict: Verdict,
+    /// What to print, in the agent's own format.
+    pub output: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct RecordedSession {
+    pub agent: String,
+    pub name: String,
+    pub calls: Vec<RecordedCall>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct RecordedCall {
+    pub index: u64,
+    pub facts: Facts,
+    pub verdict: Verdict,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Labelled {
+    /// A session's name, `agent:name`, or a prefix of either.
+    Session(String),
+    Path(WirePath),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Labels {
+    /// `label.*` tags. Empty means the lattice's bottom.
+    pub labels: TagSet,
+    /// The agent and name, when the subject is a session.
+    pub session: Option<(String, String)>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TrustSubject {
+    Path(WirePath),
+    Origin(i64),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Trusted {
+    pub cleared: Vec<Tag>,
+}

@@ -1,0 +1,47 @@
+use std::path::PathBuf;
+
+use prismor_policy::policy;
+use serde::{Deserialize, Serialize};
+
+use crate::capture::{self, Losses};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Status {
+    pub version: String,
+    pub pid: u32,
+    /// How the kernel is observed.
+    pub mode: capture::Mode,
+    pub enforcement: policy::Mode,
+    /// The system policy, if there is one.
+    pub policy: Option<PathBuf>,
+    /// Whether the kernel can hold and refuse acts.
+    pub gate: bool,
+    pub sessions: u64,
+    pub followed_processes: u64,
+    pub marked_objects: u64,
+    pub losses: Losses,
+    pub counters: Counters,
+    /// What needs an administrator's attention: an invalid policy, a full disk, a store that was set aside.
+    pub problems: Vec<String>,
+}
+
+/// Totals since the daemon started.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Counters {
+    pub events: u64,
+    pub edges: u64,
+    pub allowed: u64,
+    pub warned: u64,
+    pub redacted: u64,
+    pub denied: u64,
+    pub gate_timeouts: u64,
+    pub refused_requests: u64,
+    /// How many hook requests took at most each of [`Counters::LATENCY_BOUNDS`], and then how many took longer.
+    pub latency: [u64; 9],
+    pub latency_microseconds: u64,
+}
+
+impl Counters {
+    /// In microseconds.
+    pub const LATENCY_BOUNDS: [u64; 8] = [100, 250, 500, 1_000, 5_000, 25_000, 100_000, 1_000_000];
+}

@@ -1,0 +1,4 @@
+//! The SQLite store.
+
+pub mod chain;
+pub mod query;
