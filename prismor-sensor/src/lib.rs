@@ -1,4 +1,5 @@
 //! The daemon and its clients. A module imports only from those before it in
 //! `capture`, `flow`, `store`, `decide`, `server` and `gate`, `cli`.
 
+pub mod agents;
 pub mod capture;
