@@ -2,6 +2,7 @@
 
 mod paths;
 mod setup;
+mod vm;
 
 use std::process::ExitCode;
 
@@ -14,6 +15,8 @@ use xshell::Shell;
 enum Task {
     /// Install what the tests and the probe build need (Debian or Ubuntu)
     Setup(setup::Options),
+    /// Run a command, or the end-to-end suite, on Debian's kernels under QEMU
+    Vm(vm::Options),
 }
 
 fn main() -> Result<ExitCode> {
@@ -22,6 +25,7 @@ fn main() -> Result<ExitCode> {
     sh.change_dir(paths::workspace());
     match task {
         Task::Setup(options) => setup::run(&sh, &options)?,
+        Task::Vm(options) => return vm::run(&sh, &options),
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -1,0 +1,84 @@
+//! Debian's packages, fetched with a private apt state and unpacked into the cache. Nothing is installed.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use xshell::{Cmd, Shell, cmd};
+
+use crate::paths;
+
+const SOURCES: &str = "\
+deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] http://deb.debian.org/debian bookworm main
+deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] http://deb.debian.org/debian-security bookworm-security main
+";
+
+/// Debian 12's archive for one architecture.
+pub struct Archive<'a> {
+    sh: &'a Shell,
+    state: PathBuf,
+    architecture: &'a str,
+}
+
+/// The cache's folder of this name. On first use `fill` makes it, and it appears only once it is complete.
+pub fn cached(
+    sh: &Shell,
+    architecture: &str,
+    name: &str,
+    fill: impl FnOnce(&Archive, &Path) -> Result<()>,
+) -> Result<PathBuf> {
+    let base = sh.create_dir(paths::cache()?.join(architecture))?;
+    let lock = File::create(base.join("lock"))?;
+    lock.lock()?;
+    let folder = base.join(name);
+    if !folder.exists() {
+        eprintln!("Fetching {name} ({architecture}) into {}", folder.display());
+        let archive = Archive { sh, state: base.join("apt"), architecture };
+        sh.create_dir(archive.state.join("lists/partial"))?;
+        sh.create_dir(archive.state.join("archives/partial"))?;
+        sh.write_file(archive.state.join("sources.list"), SOURCES)?;
+        sh.write_file(archive.state.join("status"), "")?;
+        archive.apt("apt-get").args(["-qq", "update"]).run()?;
+        let partial = base.join("partial");
+        sh.remove_path(&partial)?;
+        fill(&archive, &sh.create_dir(&partial)?)?;
+        std::fs::rename(partial, &folder)?;
+    }
+    Ok(folder)
+}
+
+impl Archive<'_> {
+    fn apt(&self, program: &str) -> Cmd<'_> {
+        let (state, architecture) = (&self.state, self.architecture);
+        cmd!(
+            self.sh,
+            "{program} -o Dir::State={state} -o Dir::State::status={state}/status -o Dir::Cache={state}
+             -o Dir::Etc::SourceList={state}/sources.list -o Dir::Etc::SourceParts=- -o APT::Sandbox::User=root
+             -o APT::Architecture={architecture} -o APT::Architectures={architecture} -o Debug::NoLocking=1"
+        )
+        .quiet()
+    }
+
+    /// The package that a meta-package stands for.
+    pub fn resolve(&self, meta: &str) -> Result<String> {
+        let listing = self.apt("apt-cache").args(["depends", meta]).read()?;
+        let package = listing.lines().find_map(|line| line.trim().strip_prefix("Depends: "));
+        Ok(package.with_context(|| format!("{meta} depends on nothing"))?.to_owned())
+    }
+
+    pub fn unpack(&self, package: &str, into: &Path) -> Result<()> {
+        let _inside = self.sh.push_dir(self.state.join("archives"));
+        self.apt("apt-get").args(["-qq", "download", package]).run()?;
+        self.unpack_downloads(into)
+    }
+
+    fn unpack_downloads(&self, into: &Path) -> Result<()> {
+        for package in self.sh.read_dir(self.state.join("archives"))? {
+            if package.extension().is_some_and(|extension| extension == "deb") {
+                cmd!(self.sh, "dpkg-deb --extract {package} {into}").quiet().run()?;
+                self.sh.remove_path(package)?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,96 @@
+//! Boots one guest, runs one command in it, and powers it off.
+
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::{fmt, io};
+
+use anyhow::{Context, Result, bail};
+use xshell::{Shell, cmd};
+
+use super::kernel::{Kernel, Series};
+
+/// The exit code of coreutils' `timeout`.
+const TIMED_OUT: u8 = 124;
+const LOG_LINES: usize = 40;
+
+#[derive(Clone, Copy)]
+pub struct Guest<'a> {
+    pub series: Series,
+    /// Without it the kernel is like Ubuntu's: LSM programs attach and never fire.
+    pub bpf_lsm: bool,
+    /// The value of `PRISMOR_SENSOR_CAPTURE`.
+    pub mode: Option<&'a str>,
+    pub seconds: u32,
+}
+
+impl fmt::Display for Guest<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let lsm = if self.bpf_lsm { "with" } else { "without" };
+        write!(f, "Linux {} {lsm} the BPF LSM, capture {}", self.series.name(), self.mode.unwrap_or("auto"))
+    }
+}
+
+impl Guest<'_> {
+    /// Runs the command as root in `folder`, and gives its exit code.
+    pub fn run(&self, sh: &Shell, folder: &Path, command: &[String]) -> Result<u8> {
+        let kernel = Kernel::fetch(sh, "amd64", self.series)?;
+        let job = sh.create_temp_dir()?;
+        let job = job.path();
+        sh.write_file(job.join("command"), self.script(folder, command)?)?;
+        kernel.write_initramfs(sh, include_str!("init.sh"), &job.join("initramfs"))?;
+
+        let mut qemu = self.qemu(sh, &kernel, job)?;
+        // QEMU takes the end of its input for a hang-up, so it gets a pipe that stays open.
+        let mut qemu = qemu.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+        io::copy(&mut qemu.stdout.take().context("QEMU has no output")?, &mut io::stdout())?;
+        let ended = qemu.wait()?;
+
+        let log = sh.read_binary_file(job.join("console")).unwrap_or_default();
+        let log = String::from_utf8_lossy(&log);
+        if let Ok(status) = sh.read_file(job.join("status")) {
+            return Ok(status.trim().parse()?);
+        }
+        let skipped = log.lines().count().saturating_sub(LOG_LINES);
+        log.lines().skip(skipped).for_each(|line| eprintln!("console: {line}"));
+        if ended.code() == Some(TIMED_OUT.into()) {
+            eprintln!("The guest was stopped after {} s.", self.seconds);
+            return Ok(TIMED_OUT);
+        }
+        bail!("the guest ended before its command did (QEMU: {ended})")
+    }
+
+    fn script(&self, folder: &Path, command: &[String]) -> Result<String> {
+        let mut words = vec!["PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin".to_owned()];
+        words.extend(["HOME=/root", "LANG=C.UTF-8", "PRISMOR_TEST_GUEST=1"].map(String::from));
+        words.extend(self.mode.map(|mode| format!("PRISMOR_SENSOR_CAPTURE={mode}")));
+        words.extend_from_slice(command);
+        let folder = shlex::try_quote(folder.to_str().context("the current folder's name is not UTF-8")?)?;
+        Ok(format!("cd {folder} && exec env -i {}\n", shlex::try_join(words.iter().map(String::as_str))?))
+    }
+
+    fn qemu(&self, sh: &Shell, kernel: &Kernel, job: &Path) -> Result<Command> {
+        let lsm = if self.bpf_lsm { "landlock,lockdown,yama,apparmor,bpf" } else { "landlock,lockdown,yama,apparmor" };
+        let arguments = format!("console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests lsm={lsm}");
+        let processor =
+            if has_kvm(sh) { ["-accel", "kvm", "-cpu", "host"] } else { ["-accel", "tcg", "-cpu", "Nehalem"] };
+        let (image, modules, seconds) = (kernel.image(), kernel.modules(), self.seconds.to_string());
+        let share = "security_model=none,multidevs=remap";
+        Ok(cmd!(
+            sh,
+            "timeout --foreground --kill-after=5 {seconds}
+             qemu-system-x86_64 {processor...} -smp 2 -m 3G -nodefaults -nic none -display none -no-reboot
+             -kernel {image} -initrd {job}/initramfs -append {arguments} -serial file:{job}/console
+             -device virtio-serial -chardev stdio,id=output -device virtserialport,chardev=output
+             -virtfs local,mount_tag=root,path=/,readonly=on,{share}
+             -virtfs local,mount_tag=modules,path={modules},readonly=on,{share}
+             -virtfs local,mount_tag=job,path={job},{share}"
+        )
+        .into())
+    }
+}
+
+fn has_kvm(sh: &Shell) -> bool {
+    let flags = sh.read_file("/proc/cpuinfo").unwrap_or_default();
+    flags.split_whitespace().any(|flag| matches!(flag, "vmx" | "svm"))
+        && std::fs::File::options().read(true).write(true).open("/dev/kvm").is_ok()
+}
