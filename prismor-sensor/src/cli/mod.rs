@@ -1,5 +1,7 @@
 //! The command line: one module a command.
 
+pub mod output;
+
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
