@@ -1,3 +1,10 @@
 //! Policies, tag rules, critical actions, influence and labels. Nothing here does I/O.
 
 pub mod call;
+pub mod decide;
+pub mod finding;
+pub mod ifc;
+pub mod ledger;
+pub mod policy;
+pub mod rule;
+pub mod tag;

@@ -1,0 +1,75 @@
+//! `settings.sensor`: what Prismor has no key for.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::yaml::OneOrMany;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct SensorSettings {
+    pub gate: GateSettings,
+    pub retention: Retention,
+    /// A file that gets each finding as a line of JSON.
+    pub findings_log: Option<PathBuf>,
+    /// What MCP servers declare about their tools, as `tags import` writes it.
+    pub(super) meta_tags: BTreeMap<String, OneOrMany<String>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct GateSettings {
+    pub enabled: bool,
+    /// How long an act may be held.
+    pub deadline_ms: u64,
+    pub on_timeout: OnTimeout,
+}
+
+/// What becomes of an act that was not judged by its deadline.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum OnTimeout {
+    Allow,
+    Refuse,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Retention {
+    pub days: u64,
+    pub max_megabytes: u64,
+}
+
+impl Default for GateSettings {
+    fn default() -> Self {
+        Self { enabled: true, deadline_ms: 2000, on_timeout: OnTimeout::Allow }
+    }
+}
+
+impl Default for Retention {
+    fn default() -> Self {
+        Self { days: 30, max_megabytes: 1024 }
+    }
+}
+
+impl SensorSettings {
+    /// The system's settings, with the little that lower layers may add.
+    pub(super) fn tightened<'a>(&self, _lower: impl Iterator<Item = &'a Self>) -> Self {
+        self.clone()
+    }
+
+    /// Refuses numbers that would stop the sensor from working.
+    pub(super) fn validate(&self) -> Result<(), (&'static str, String)> {
+        let limits = [
+            ("deadline_ms", self.gate.deadline_ms, 60_000),
+            ("days", self.retention.days, 36_500),
+            ("max_megabytes", self.retention.max_megabytes, 1 << 24),
+        ];
+        match limits.into_iter().find(|&(_, value, most)| !(1..=most).contains(&value)) {
+            Some((key, _, most)) => Err((key, format!("`{key}` must be from 1 to {most}"))),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! Reading policy files from disk.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use prismor_policy::policy::{MAX_BYTES, PolicyFile};
+
+/// Reads a policy and the ACS manifest that it names. A policy that does not exist is `None`.
+pub fn read(path: &Path) -> Result<Option<PolicyFile>> {
+    read_with(path, open)
+}
+
+/// As [`read`], with another way to open files, such as with a user's rights.
+pub fn read_with(path: &Path, open: impl Fn(&Path) -> io::Result<File>) -> Result<Option<PolicyFile>> {
+    let unreadable = || format!("cannot read the policy {}", path.display());
+    let file = match open(path) {
+        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => return Ok(None),
+        opened => opened.with_context(unreadable)?,
+    };
+    let mut policy = PolicyFile::parse(&path.to_string_lossy(), &content(&file).with_context(unreadable)?)?;
+    if let Some(manifest) = policy.manifest_path().map(|name| path.with_file_name("").join(name)) {
+        let unreadable = || format!("cannot read the manifest {:?}, which {} names", manifest, path.display());
+        let opened = open(&manifest).with_context(unreadable)?;
+        // An error quotes the file, so a user's policy must not be able to name one that is closed to that user.
+        let (author, found) = (file.metadata()?.uid(), opened.metadata()?);
+        let in_reach = author == 0 || found.uid() == author || found.mode() & libc::S_IROTH != 0;
+        ensure!(in_reach, "{}: it is private to another user", unreadable());
+        policy.attach_manifest(&manifest.to_string_lossy(), &content(&opened).with_context(unreadable)?)?;
+    }
+    Ok(Some(policy))
+}
+
+/// Opens a file without waiting, should it be a named pipe.
+pub fn open(path: &Path) -> io::Result<File> {
+    File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)
+}
+
+/// The file's bytes, or enough of them for the parser to see that there are too many.
+pub(crate) fn content(file: &File) -> Result<Vec<u8>> {
+    ensure!(file.metadata()?.is_file(), "it is not a regular file");
+    let mut bytes = Vec::new();
+    file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
