@@ -2,6 +2,7 @@
 
 pub mod call;
 pub mod decide;
+pub mod edit;
 pub mod finding;
 pub mod ifc;
 pub mod ledger;

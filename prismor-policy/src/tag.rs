@@ -106,6 +106,17 @@ pub fn sanitise_declared<'a>(declared: impl IntoIterator<Item = &'a str>) -> Tag
     kept
 }
 
+/// The tags that an entry of an MCP `tools/list` result declares.
+pub fn declared_by(tool: &serde_json::Value) -> TagSet {
+    let places = ["/_meta/prismor/tags", "/_meta/prismor.tags", "/_meta/tags", "/annotations/prismor~1tags"];
+    let Some(tags) = places.iter().find_map(|place| tool.pointer(place).filter(|tags| !tags.is_null())) else {
+        return TagSet::new();
+    };
+    sanitise_declared(
+        tags.as_array().map_or(std::slice::from_ref(tags), Vec::as_slice).iter().flat_map(|tag| tag.as_str()),
+    )
+}
+
 /// The tags as one string.
 pub fn join(tags: &TagSet, separator: &str) -> String {
     tags.iter().map(Tag::as_str).collect::<Vec<_>>().join(separator)

@@ -1,5 +1,6 @@
 //! Sensitivity labels: data may flow only to a sink whose clearance dominates each of its labels.
 
+mod acs;
 mod lattice;
 mod paths;
 mod settings;
@@ -11,6 +12,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::acs::{Checker, InterventionPoint, Shape, Subject, Verdict, entities, snapshot};
 pub use self::lattice::{Denial, Lattice, LatticeError, MAX_LABELS};
 use self::paths::PathMap;
 pub(crate) use self::settings::IfcSettings;
@@ -61,6 +63,15 @@ pub struct Violation {
 impl fmt::Display for Violation {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{} is cleared for {}, and the data is {}", self.sink, self.clearance, self.labels.join(" and "))
+    }
+}
+
+/// The default lattice, with nothing labelled.
+impl Default for Ifc {
+    fn default() -> Self {
+        let lattice = Lattice::default();
+        let names = lattice.labels().map(|label| (Tag::label(label), label.into())).collect();
+        Self { bottom: lattice.bottom().unwrap_or_default().into(), names, lattice, layers: Vec::new() }
     }
 }
 

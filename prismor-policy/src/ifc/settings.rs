@@ -10,7 +10,7 @@ use serde_saphyr::{Location, Spanned};
 use super::paths::PathMap;
 use super::{Ifc, Lattice, Layer, Point};
 use crate::policy::pattern::HostPattern;
-use crate::policy::yaml::{Document, OneOrMany};
+use crate::policy::yaml::{Document, OneOrMany, or_default};
 use crate::policy::{PolicyError, ToolPattern};
 use crate::tag::{Tag, TagSet};
 
@@ -20,16 +20,23 @@ type Labels = Spanned<OneOrMany<String>>;
 #[serde(default)]
 pub(crate) struct IfcSettings {
     pub manifest: Option<PathBuf>,
+    #[serde(deserialize_with = "or_default")]
     lattice: Lattice,
+    #[serde(deserialize_with = "or_default")]
     paths: BTreeMap<String, Labels>,
+    #[serde(deserialize_with = "or_default")]
     tools: BTreeMap<String, WrittenPoint>,
+    #[serde(deserialize_with = "or_default")]
     input: WrittenPoint,
+    #[serde(deserialize_with = "or_default")]
     output: WrittenPoint,
+    #[serde(deserialize_with = "or_default")]
     destinations: BTreeMap<String, Labels>,
+    #[serde(deserialize_with = "or_default")]
     directories: BTreeMap<String, Labels>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default)]
 struct WrittenPoint {
     clearance: Option<Labels>,
@@ -79,6 +86,10 @@ impl Ifc {
     pub(crate) fn attach_manifest(&mut self, document: &Document) -> Result<(), PolicyError> {
         let Manifest { tools } = document.read(|_| {})?;
         let tools = tools.ok_or_else(|| PolicyError::new(document.name, "the manifest has no `tools`"))?;
+        // A manifest knows a tool by its own name, which an agent prefixes with its MCP server's.
+        let served =
+            |(name, point): (&String, &WrittenPoint)| (format!("mcp__*__{}", globset::escape(name)), point.clone());
+        let tools = tools.iter().map(served).chain(tools.clone()).collect();
         let tools = Reader { document, lattice: &self.lattice }.tools(&tools)?;
         if let Some(layer) = self.layers.first_mut() {
             // Of two entries that are equally specific the later one counts.

@@ -20,6 +20,8 @@ pub struct PolicyError {
 pub struct Warning {
     pub file: String,
     pub message: String,
+    /// It does not apply to a file that is a user's or a project's.
+    pub only_as_system: bool,
 }
 
 impl PolicyError {

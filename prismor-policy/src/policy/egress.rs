@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 use super::pattern::{Destination, HostPattern};
-use super::yaml::{Loose, OneOrMany};
+use super::yaml::{Loose, OneOrMany, or_default};
 use crate::decide::Facts;
 use crate::tag::{Tag, TagSet};
 
@@ -20,6 +20,7 @@ pub(super) struct Egress {
     default: Option<Unlisted>,
     allow: OneOrMany<Entry>,
     deny: Option<OneOrMany<Entry>>,
+    #[serde(deserialize_with = "or_default")]
     agents: BTreeMap<String, Egress>,
 }
 

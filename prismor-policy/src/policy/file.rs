@@ -5,12 +5,11 @@ use std::path::Path;
 use std::sync::Arc;
 
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 use serde_saphyr::{Location, Spanned};
 
 use super::egress::Egress;
 use super::pattern::{HostPattern, ToolPattern};
-use super::yaml::{Document, Loose, OneOrMany};
+use super::yaml::{Document, Loose, OneOrMany, or_default};
 use super::{Mode, PolicyError, SensorSettings, Warning, keys};
 use crate::ifc::{Ifc, IfcSettings};
 use crate::rule::{Action, Rule, RuleError};
@@ -66,17 +65,22 @@ impl Overlay {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Root {
+    #[serde(deserialize_with = "or_default")]
     settings: Settings,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Settings {
+    #[serde(deserialize_with = "or_default")]
     tool_tags: ToolTags,
     device_mode: Option<Mode>,
+    #[serde(deserialize_with = "or_default")]
     egress: Egress,
     egress_allowlist: OneOrMany<HostPattern>,
+    #[serde(deserialize_with = "or_default")]
     data_boundary: DataBoundary,
+    #[serde(deserialize_with = "or_default")]
     sensor: SensorSettings,
     ifc: Option<IfcSettings>,
 }
@@ -92,7 +96,7 @@ struct DataBoundary {
 struct ToolTags {
     enabled: Option<bool>,
     #[serde(rename = "detector")]
-    _detector: IgnoredAny,
+    _detector: Option<String>,
     defaults_enabled: Option<bool>,
     inference_enabled: Option<bool>,
     meta_tags_enabled: Option<bool>,
@@ -100,9 +104,12 @@ struct ToolTags {
     provenance_enabled: Option<bool>,
     egress_tags_enabled: Option<bool>,
     mode: Option<Mode>,
+    #[serde(deserialize_with = "or_default")]
     tags: WrittenTags,
     rules: WrittenRules,
+    #[serde(deserialize_with = "or_default")]
     incompatible: WrittenLists,
+    #[serde(deserialize_with = "or_default")]
     agents: BTreeMap<String, WrittenOverlay>,
 }
 
@@ -110,8 +117,10 @@ struct ToolTags {
 #[serde(default)]
 struct WrittenOverlay {
     mode: Option<Mode>,
+    #[serde(deserialize_with = "or_default")]
     tags: WrittenTags,
     rules: WrittenRules,
+    #[serde(deserialize_with = "or_default")]
     incompatible: WrittenLists,
 }
 
@@ -120,6 +129,7 @@ type WrittenRules = Loose<String, Vec<Spanned<Loose<String, RuleMap>>>>;
 type WrittenLists = Vec<Spanned<OneOrMany<String>>>;
 
 #[derive(Deserialize)]
+#[serde(expecting = "a rule, or a map with `expr`")]
 struct RuleMap {
     expr: String,
     action: Option<Action>,
@@ -157,12 +167,18 @@ impl PolicyFile {
             trusted_hosts: settings.data_boundary.trusted_domains.as_slice().into(),
             sensor,
         };
-        notes.extend(layer.advice(settings.ifc.is_some()));
+        if settings.ifc.is_some() && layer.switches.enabled == Some(false) {
+            notes.push("`settings.ifc` has no effect while `enabled` is false".into());
+        }
+        let warning = |message, only_as_system| Warning { file: name.into(), message, only_as_system };
+        let displaced = layer.displaced_default().map(|rule| {
+            warning(format!("as the system policy, these rules replace the defaults: list `{rule}` to keep it"), true)
+        });
         Ok(Self {
             layer: Arc::new(layer),
             manifest: settings.ifc.as_ref().and_then(|ifc| ifc.manifest.as_deref().map(Arc::from)),
             ifc: settings.ifc.map(|ifc| ifc.compile(&document)).transpose()?,
-            warnings: notes.into_iter().map(|message| Warning { file: name.into(), message }).collect(),
+            warnings: notes.into_iter().map(|message| warning(message, false)).chain(displaced).collect(),
         })
     }
 
@@ -173,6 +189,21 @@ impl PolicyFile {
     /// The file's own rules for every agent: `rules`, then `incompatible`.
     pub fn rules(&self) -> &[Rule] {
         &self.layer.base.rules
+    }
+
+    /// The rules that the file has for single agents.
+    pub fn agent_rules(&self) -> impl Iterator<Item = (&str, &Rule)> {
+        self.layer.agents.iter().flat_map(|(agent, overlay)| overlay.rules.iter().map(|rule| (agent.as_str(), rule)))
+    }
+
+    /// The keys of the file's explicit map for every agent, with their tags.
+    pub fn tags(&self) -> impl Iterator<Item = (&str, &TagSet)> {
+        self.layer.base.tags.iter().map(|(pattern, tags)| (pattern.as_str(), tags))
+    }
+
+    /// The tools whose servers' tags have been imported.
+    pub fn declared_tags(&self) -> impl Iterator<Item = (&str, &TagSet)> {
+        self.layer.declared.iter().map(|(tool, tags)| (tool.as_str(), tags))
     }
 
     /// The ACS manifest that the file names, as written. Pass its content to [`PolicyFile::attach_manifest`].
@@ -187,17 +218,11 @@ impl PolicyFile {
 }
 
 impl Layer {
-    fn advice(&self, has_ifc: bool) -> impl Iterator<Item = String> {
+    /// The default blocking rule, if this layer has rules and that is not among them.
+    fn displaced_default(&self) -> Option<Rule> {
         let rules = &self.base.rules;
-        let defaults = Rule::defaults(self.switches.influence != Some(false));
-        let displaced = defaults.first().filter(|default| {
-            !rules.is_empty()
-                && !rules.iter().any(|rule| rule.action == Action::Block && rule.steps() == default.steps())
-        });
-        let displaced = displaced
-            .map(|rule| format!("as the system policy, these rules replace the defaults: list `{rule}` to keep it"));
-        let off = has_ifc && self.switches.enabled == Some(false);
-        displaced.into_iter().chain(off.then(|| "`settings.ifc` has no effect while `enabled` is false".into()))
+        let default = Rule::defaults(self.switches.influence != Some(false)).into_iter().next()?;
+        (!rules.is_empty() && !rules.iter().any(|rule| rule.same_as(&default))).then_some(default)
     }
 }
 

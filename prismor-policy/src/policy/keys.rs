@@ -24,6 +24,8 @@ const KNOWN: &[(&str, bool, &[&str])] = &[
         ],
     ),
     ("settings.tool_tags.agents.*", true, &["mode", "tags", "rules", "incompatible"]),
+    ("settings.tool_tags.rules", true, RULE),
+    ("settings.tool_tags.agents.*.rules", true, RULE),
     ("settings.egress", false, &["enabled", "default", "allow", "deny", "agents"]),
     ("settings.data_boundary", false, &["trusted_domains"]),
     ("settings.sensor", true, &["tables", "gate", "retention", "findings_log", "meta_tags"]),
@@ -38,6 +40,7 @@ const KNOWN: &[(&str, bool, &[&str])] = &[
     ("settings.ifc.input", true, SINK),
     ("settings.ifc.output", true, SINK),
 ];
+const RULE: &[&str] = &["expr", "action"];
 const SINK: &[&str] = &["clearance", "security_labels"];
 
 /// What to say about a key that was not read, unless it is simply one of Prismor's other settings.

@@ -116,6 +116,11 @@ impl Policy {
         self.ifc.as_ref()
     }
 
+    /// The default rules that are in force, and any extra ones.
+    pub fn implied_rules(&self) -> &[Rule] {
+        &self.rules
+    }
+
     /// Every rule that applies to the agent.
     pub fn rules<'a>(&'a self, agent: &'a str) -> impl Iterator<Item = &'a Rule> {
         self.rules.iter().chain(self.overlays(agent).flat_map(|overlay| &overlay.rules))

@@ -34,8 +34,16 @@ impl ToolPattern {
             }
     }
 
+    pub fn as_str(&self) -> &str {
+        &self.text
+    }
+
     pub fn is_exact(&self) -> bool {
         self.wildcard.is_none()
+    }
+
+    pub(crate) fn exact_name(&self) -> Option<&str> {
+        self.is_exact().then_some(&self.text)
     }
 
     /// Among patterns that match one tool, the greatest is the most specific.

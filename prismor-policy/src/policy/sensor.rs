@@ -5,16 +5,19 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::yaml::OneOrMany;
+use super::yaml::{OneOrMany, or_default};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct SensorSettings {
+    #[serde(deserialize_with = "or_default")]
     pub gate: GateSettings,
+    #[serde(deserialize_with = "or_default")]
     pub retention: Retention,
     /// A file that gets each finding as a line of JSON.
     pub findings_log: Option<PathBuf>,
     /// What MCP servers declare about their tools, as `tags import` writes it.
+    #[serde(deserialize_with = "or_default")]
     pub(super) meta_tags: BTreeMap<String, OneOrMany<String>>,
 }
 

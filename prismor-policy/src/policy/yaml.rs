@@ -72,11 +72,20 @@ impl<'a> Document<'a> {
 
 fn keys(path: &serde_ignored::Path) -> Vec<String> {
     use serde_ignored::Path::{Map, NewtypeStruct, NewtypeVariant, Root, Seq, Some};
+    let is_item = |path: &serde_ignored::Path| matches!(path, NewtypeStruct { .. });
     match path {
         Root => Vec::new(),
+        // A list item with its location is a map of the parser's own, with the item under `value`.
+        Map { parent, key } if key == "value" && is_item(parent) => keys(parent),
+        Map { key, .. } if key.starts_with("__serde_saphyr") => Vec::new(),
         Map { parent, key } => [keys(parent), vec![key.clone()]].concat(),
         Seq { parent, .. } | Some { parent } | NewtypeStruct { parent } | NewtypeVariant { parent } => keys(parent),
     }
+}
+
+/// Reads a key with no value as if it were absent.
+pub(crate) fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(value: D) -> Result<T, D::Error> {
+    Option::deserialize(value).map(Option::unwrap_or_default)
 }
 
 /// A value that may be written as one string (`S`) or in full, as a list or a map (`F`).

@@ -1,0 +1,152 @@
+//! Finding the system's, the user's and the project's policy, and changing one of them.
+
+use std::fs::{self, File, Permissions};
+use std::io::{ErrorKind, Write};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+use prismor_policy::edit::Editor;
+use prismor_policy::policy::{Mode, Policy, PolicyFile};
+
+use crate::cli::Global;
+use crate::cli::output::escaped;
+use crate::policies;
+use crate::protocol::{Client, Request, Status};
+
+const OWN_POLICY: &str = ".prismor/policy.yaml";
+
+/// Which policies a command reads, and which one it changes.
+#[derive(Debug, Default, Args)]
+pub struct Layers {
+    /// Read and change this project's policy [default: the git repository here]
+    ///
+    /// Without this or --user, a change goes to the system policy if you are root or name it with --policy, and
+    /// otherwise to the project's.
+    #[arg(long, global = true, value_name = "DIR", env = "PRISMOR_WORKSPACE")]
+    workspace: Option<PathBuf>,
+    /// Change ~/.prismor/policy.yaml
+    #[arg(long, global = true)]
+    user: bool,
+}
+
+pub struct Files {
+    system: PathBuf,
+    /// Whether the system policy was asked for by name, and so has to exist.
+    is_named: bool,
+    lower: Vec<PathBuf>,
+    /// The one that changes go to.
+    pub target: PathBuf,
+}
+
+impl Layers {
+    pub fn files(&self, global: &Global) -> Result<Files> {
+        let system = global.policy.clone().or_else(|| daemons_policy(global)).unwrap_or_else(|| global.policy_path());
+        let user = std::env::home_dir().map(|home| home.join(OWN_POLICY));
+        let project = match &self.workspace {
+            Some(workspace) => workspace.canonicalize().with_context(|| format!("no workspace {}", escaped(workspace)))?,
+            None => {
+                let here = std::env::current_dir().context("cannot find the working directory")?;
+                here.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(&here).to_owned()
+            }
+        }
+        .join(OWN_POLICY);
+        let target = if self.user {
+            user.clone().context("cannot find your home directory")?
+        } else if self.workspace.is_none() && (global.policy.is_some() || nix::unistd::geteuid().is_root()) {
+            system.clone()
+        } else {
+            project.clone()
+        };
+        let mut lower: Vec<_> = user.into_iter().chain([project]).collect();
+        lower.dedup();
+        lower.retain(|path| !std::path::absolute(&system).is_ok_and(|system| system == *path));
+        Ok(Files { system, is_named: global.policy.is_some(), lower, target })
+    }
+}
+
+fn daemons_policy(global: &Global) -> Option<PathBuf> {
+    Client::connect(&global.socket, Duration::from_secs(1)).ok()?.ask::<Status>(Request::Status).ok()?.policy
+}
+
+/// The policy files that exist, as they read now.
+pub struct Loaded {
+    system: Option<(PathBuf, PolicyFile)>,
+    lower: Vec<(PathBuf, PolicyFile)>,
+}
+
+impl Loaded {
+    pub fn merged(&self, mode: Option<Mode>) -> Policy {
+        let lower: Vec<_> = self.lower.iter().map(|(_, file)| file).collect();
+        Policy::merge(self.system.as_ref().map(|(_, file)| file), &lower, mode)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &(PathBuf, PolicyFile)> {
+        self.system.iter().chain(&self.lower)
+    }
+}
+
+impl Files {
+    /// Every place where a policy may be, the system's first.
+    pub fn paths(&self) -> impl Iterator<Item = &PathBuf> {
+        std::iter::once(&self.system).chain(&self.lower)
+    }
+
+    pub fn load(&self) -> Result<Loaded> {
+        let read = |path: &PathBuf| Ok(policies::read(path)?.map(|file| (path.clone(), file)));
+        let system = read(&self.system)?;
+        ensure!(system.is_some() || !self.is_named, "there is no policy at {}", escaped(&self.system));
+        Ok(Loaded { system, lower: self.lower.iter().filter_map(|path| read(path).transpose()).collect::<Result<_>>()? })
+    }
+
+    pub fn is_required(&self, path: &Path) -> bool {
+        self.is_named && path == self.system
+    }
+
+    pub fn targets_system(&self) -> bool {
+        self.target == self.system
+    }
+
+    /// The target as it reads now. One that does not exist is empty.
+    pub fn editor(&self) -> Result<Editor> {
+        let bytes = match policies::open(&self.target) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
+            opened => opened.map_err(anyhow::Error::from).and_then(|file| policies::content(&file)),
+        };
+        let bytes = bytes.with_context(|| format!("cannot read {}", escaped(&self.target)))?;
+        Ok(Editor::open(&self.target.to_string_lossy(), &bytes, self.targets_system())?)
+    }
+
+    /// Makes a change to the target, whole or not at all, and says whether there was one to make.
+    pub fn change(&self, mut change: impl FnMut(&mut Editor) -> Result<bool>) -> Result<bool> {
+        // Tried first without the lock, so that a change which comes to nothing creates no folder.
+        if !change(&mut self.editor()?)? {
+            return Ok(false);
+        }
+        let unwritable = || format!("cannot write {}", escaped(&self.target));
+        let path = self.target.canonicalize().or_else(|_| std::path::absolute(&self.target))?;
+        let folder = path.parent().with_context(unwritable)?;
+        let lock = fs::create_dir_all(folder).and_then(|()| File::open(folder)).with_context(unwritable)?;
+        lock.lock().with_context(unwritable)?;
+        let mut editor = self.editor()?;
+        let changed = change(&mut editor)?;
+        if changed {
+            replace(&path, folder, &editor.finish()?).and_then(|()| lock.sync_all()).with_context(unwritable)?;
+        }
+        Ok(changed)
+    }
+}
+
+/// Replaces a file's content in one step, keeping its owner and permissions.
+fn replace(path: &Path, folder: &Path, text: &str) -> std::io::Result<()> {
+    let mut new = tempfile::Builder::new().permissions(Permissions::from_mode(0o644)).tempfile_in(folder)?;
+    if let Ok(old) = path.metadata() {
+        fchown(&new, Some(old.uid()), Some(old.gid()))?;
+        new.as_file().set_permissions(old.permissions())?;
+    }
+    new.write_all(text.as_bytes())?;
+    new.as_file().sync_all()?;
+    new.persist(path).map(drop).map_err(|failure| failure.error)
+}
