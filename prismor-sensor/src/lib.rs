@@ -3,4 +3,7 @@
 
 pub mod agents;
 pub mod capture;
+pub mod cli;
 pub mod policies;
+pub mod protocol;
+pub mod store;

@@ -1,6 +1,11 @@
 //! The command line: one module a command.
 
+mod names;
 pub mod output;
+pub mod provenance;
+mod sessions;
+mod watch;
+mod why;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -47,6 +52,9 @@ impl Global {
 
 #[derive(Debug, Subcommand)]
 enum Command {
+    Why(why::Why),
+    Sessions(sessions::Sessions),
+    Watch(watch::Watch),
 }
 
 impl Cli {
@@ -56,6 +64,9 @@ impl Cli {
             anyhow::bail!("the daemon is not part of this build: {}", global.socket.display());
         };
         match command {
+            Command::Why(command) => command.run(global),
+            Command::Sessions(command) => command.run(global),
+            Command::Watch(command) => command.run(global),
         }
     }
 }

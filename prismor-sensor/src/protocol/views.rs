@@ -1,13 +1,30 @@
-//! Questions about what the store holds, and their answers.
+//! Questions about what the store holds, and their answers. Every `ts` is in Unix seconds.
 
+use std::fmt;
+
+use prismor_policy::decide::Verdict;
+use prismor_policy::finding::{Finding, Severity};
+use prismor_policy::tag::TagSet;
 use serde::{Deserialize, Serialize};
 
 use super::WirePath;
 
+/// Each variant names the type of its answer.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Query {
+    /// [`Provenance`] of one file, or with no path the [`Marked`] files.
     Provenance { path: Option<WirePath> },
+    /// [`Explanation`] of how untrusted text reached the subject.
+    Why(Subject),
+    /// [`Explanation`] of where the subject's text went.
+    Forward(Subject),
+    /// A list of [`SessionSummary`], the most recently active first.
+    Sessions { last: u32, live: bool },
+    /// [`News`] since a cursor. With none, only the cursor for now.
+    Since { cursor: Option<Cursor> },
+    /// [`Graph`] of about `limit` nodes at most. `session` is a prefix of a name or of `agent:name`.
+    Graph { session: Option<String>, limit: u32 },
 }
 
 impl Query {
@@ -15,6 +32,241 @@ impl Query {
     pub fn path(&self) -> Option<&WirePath> {
         match self {
             Self::Provenance { path } => path.as_ref(),
+            Self::Why(Subject::Path(path)) | Self::Forward(Subject::Path(path)) => Some(path),
+            _ => None,
         }
     }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Subject {
+    /// A deleted file is found only by its absolute path.
+    Path(WirePath),
+    Finding(i64),
+    FindingNamed(String),
+    LatestDenial,
+    Origin(i64),
+}
+
+/// How sure it is that something holds an origin's text.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Evidence {
+    #[default]
+    None,
+    Possible,
+    Incomplete,
+    Confirmed,
+    Whole,
+}
+
+impl fmt::Display for Evidence {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(out)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Session {
+    pub id: i64,
+    pub uid: u32,
+    pub agent: String,
+    pub name: String,
+}
+
+/// One arrival of untrusted text.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Origin {
+    pub id: i64,
+    pub ts: i64,
+    pub source: String,
+    pub session: Option<Session>,
+    pub trusted: bool,
+}
+
+/// What a file holds now, who wrote it and who has read it.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Provenance {
+    pub path: WirePath,
+    pub tags: TagSet,
+    pub evidence: Evidence,
+    pub origins: Vec<Origin>,
+    pub sha256: Option<String>,
+    pub deleted: bool,
+    pub writer: Option<Access>,
+    /// Each session's latest read, newest first.
+    pub readers: Vec<Access>,
+}
+
+/// A session's read or write, with Prismor's fields. `tool` and `index` name the call that was under way.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Access {
+    pub agent: String,
+    pub session: String,
+    pub tool: Option<String>,
+    pub index: Option<i64>,
+    pub ts: i64,
+    pub program: String,
+}
+
+/// Marked files, newest first.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Marked {
+    pub artifacts: Vec<Provenance>,
+    pub cut: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RecordedFinding {
+    pub number: i64,
+    pub ts: i64,
+    pub session: Session,
+    pub tool: String,
+    pub verdict: Verdict,
+    pub origin: Option<i64>,
+    /// The read that led to it, if the session did not meet the origin itself.
+    pub edge: Option<i64>,
+    pub finding: Finding,
+}
+
+impl RecordedFinding {
+    /// Whether the call was denied, or would have been in enforce mode.
+    pub fn blocks(&self) -> bool {
+        self.verdict == Verdict::Deny || self.finding.severity == Severity::Critical
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Direction {
+    Read,
+    Write,
+}
+
+/// One program's read or write of one file.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Act {
+    pub edge: i64,
+    pub ts: i64,
+    pub direction: Direction,
+    pub path: WirePath,
+    pub deleted: bool,
+    pub program: String,
+    pub uid: u32,
+    /// `None` is outside every session.
+    pub session: Option<Session>,
+    pub evidence: Evidence,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Explanation {
+    pub file: Option<Provenance>,
+    pub finding: Option<RecordedFinding>,
+    pub trails: Vec<Trail>,
+    /// How many of the file's origins have no trail here.
+    pub more_origins: usize,
+}
+
+/// Where one origin's text went, as a tree.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Trail {
+    pub origin: Origin,
+    /// In the order that they happened.
+    pub steps: Vec<Step>,
+    /// Each follows the step that its `edge` names, or else the origin.
+    pub findings: Vec<RecordedFinding>,
+    /// Some steps are left out, to keep the answer short.
+    pub cut: bool,
+    /// The last steps are other users' and are left out.
+    pub private: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Step {
+    /// The `edge` of the step before this one. `None` follows the origin.
+    pub after: Option<i64>,
+    #[serde(flatten)]
+    pub act: Act,
+    /// Programs that passed the text along since the step before.
+    pub helpers: Vec<String>,
+    /// Files that it passed through since the step before, now deleted.
+    pub temporaries: Vec<WirePath>,
+    /// How many reads and writes before this one are left out.
+    pub skipped: usize,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct SessionSummary {
+    #[serde(flatten)]
+    pub session: Session,
+    pub directory: WirePath,
+    pub started: i64,
+    pub last_seen: i64,
+    pub ended: Option<i64>,
+    pub calls: u32,
+    /// How many origins' text it has met.
+    pub origins: u32,
+    pub denials: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Cursor {
+    pub edge: i64,
+    pub finding: i64,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct News {
+    pub events: Vec<Event>,
+    pub cursor: Cursor,
+    /// More is waiting: ask again at once.
+    pub more: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+pub enum Event {
+    /// A session read another session's file, or a marked one that no session wrote.
+    Handoff {
+        from: Option<Session>,
+        #[serde(flatten)]
+        read: Act,
+    },
+    Finding(RecordedFinding),
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Graph {
+    pub nodes: Vec<Node>,
+    pub edges: Vec<Arrow>,
+    /// Older flows are left out.
+    pub cut: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Node {
+    /// `origin:N`, `file:N`, `act:N` or `finding:N`.
+    pub id: String,
+    /// On the way to a call that was blocked, or would have been.
+    pub blocked: bool,
+    #[serde(flatten)]
+    pub item: Item,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Item {
+    Origin(Origin),
+    File { path: WirePath, tags: TagSet, evidence: Evidence, deleted: bool },
+    Act(Act),
+    Finding(RecordedFinding),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Arrow {
+    pub from: String,
+    pub to: String,
+    pub evidence: Evidence,
+    pub blocked: bool,
 }

@@ -1,0 +1,40 @@
+//! How sessions, users, evidence and verdicts are worded. Everything here is safe to print.
+
+use anstyle::Style;
+use nix::unistd::{Uid, User};
+use prismor_policy::decide::Verdict;
+
+use super::output::{BAD, FAINT, WARNING, escaped};
+use crate::protocol::views::{Act, Evidence, RecordedFinding, Session};
+
+/// `agent:name`. A UUID is cut to its ends, since some kinds begin with the time.
+pub fn session(session: &Session) -> String {
+    let name = &session.name;
+    let is_uuid = name.len() == 36 && name.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-');
+    let name = if is_uuid { format!("{}…{}", &name[..8], &name[32..]) } else { name.clone() };
+    escaped(format!("{}:{name}", session.agent))
+}
+
+pub fn user(uid: u32) -> String {
+    User::from_uid(Uid::from_raw(uid)).ok().flatten().map_or_else(|| format!("user {uid}"), |user| escaped(user.name))
+}
+
+/// The session that acted, or the person.
+pub fn actor(act: &Act) -> String {
+    act.session.as_ref().map_or_else(|| format!("{}, outside any session", user(act.uid)), session)
+}
+
+pub fn evidence_style(evidence: Evidence) -> Style {
+    if evidence >= Evidence::Confirmed { WARNING } else { FAINT }
+}
+
+/// What became of the call.
+pub fn outcome(found: &RecordedFinding) -> (Style, &'static str) {
+    match found.verdict {
+        Verdict::Deny => (BAD, "DENIED"),
+        _ if found.blocks() => (BAD, "WOULD BE DENIED"),
+        Verdict::Redact => (WARNING, "REDACTED"),
+        Verdict::Warn => (WARNING, "WARNED"),
+        Verdict::Allow => (FAINT, "NOTED"),
+    }
+}

@@ -1,0 +1,149 @@
+//! `why`: the way that untrusted text took, and what to do about it.
+
+#[cfg(test)]
+mod tests;
+mod tree;
+
+use std::ffi::OsString;
+use std::io;
+use std::path::Path;
+use std::process::ExitCode;
+
+use clap::Args;
+use prismor_policy::tag;
+
+use super::output::{self, FAINT, GOOD, NAME, STRONG, counted, escaped, local_time, paint};
+use super::{Global, names, provenance};
+use crate::protocol::Request;
+use crate::protocol::views::{Evidence, Explanation, Provenance, Query, RecordedFinding, Subject};
+
+/// Explain a denial or a file: where its untrusted text came from, or where it went
+#[derive(Debug, Args)]
+#[command(after_help = "Examples:
+  prismor-sensor why                      your latest denial
+  prismor-sensor why 17                   finding 17
+  prismor-sensor why notes/handoff.md     a file, even a deleted one
+  prismor-sensor why --forward origin:3   everything that one page reached")]
+pub struct Why {
+    /// A path, a finding's number or name, or origin:N. Write ./17 for a file called 17 [default: your latest denial]
+    subject: Option<OsString>,
+    /// Show where the text went
+    #[arg(long, short)]
+    forward: bool,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Why {
+    pub fn run(self, global: &Global) -> anyhow::Result<ExitCode> {
+        let subject = self.subject.map_or(Ok(Subject::LatestDenial), subject)?;
+        let query = if self.forward { Query::Forward(subject) } else { Query::Why(subject) };
+        let explanation: Explanation = global.client()?.ask(Request::Query(query))?;
+        if self.json {
+            output::json(&explanation)?
+        } else {
+            output::say(explain(&explanation))?
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn subject(argument: OsString) -> io::Result<Subject> {
+    let (path, text) = (Path::new(&argument), argument.to_str().unwrap_or_default());
+    Ok(if let Ok(number) = text.parse() {
+        Subject::Finding(number)
+    } else if let Some(origin) = text.strip_prefix("origin:").and_then(|number| number.parse().ok()) {
+        Subject::Origin(origin)
+    } else if text.contains(':') && !text.contains('/') && !path.exists() {
+        Subject::FindingNamed(text.into())
+    } else {
+        Subject::Path(provenance::as_recorded(path)?)
+    })
+}
+
+/// The whole answer, as paragraphs.
+pub fn explain(explanation: &Explanation) -> String {
+    let Explanation { file, finding, trails, more_origins } = explanation;
+    let mut paragraphs: Vec<String> = file.iter().map(about_file).chain(finding.iter().map(about_finding)).collect();
+    paragraphs.extend(trails.iter().map(tree::draw));
+    if let Some(file) = file.as_ref().filter(|_| trails.is_empty()) {
+        let writer = file.writer.iter().map(|writer| format!("Written by {}", provenance::access(writer)));
+        let readers = file.readers.iter().map(|reader| format!("Read by {}", provenance::access(reader)));
+        paragraphs.push(writer.chain(readers).collect::<Vec<_>>().join("\n"));
+    }
+    if *more_origins > 0 && trails.is_empty() {
+        paragraphs.push("It came by way of other users' work, which only they and root can see.".into());
+    } else if *more_origins > 0 {
+        paragraphs.push(paint(FAINT, format!("Not shown: {}.", counted(*more_origins, "other origin"))));
+    }
+    paragraphs.push(advice(explanation));
+    paragraphs.retain(|paragraph| !paragraph.is_empty());
+    paragraphs.join("\n\n")
+}
+
+fn about_file(file: &Provenance) -> String {
+    let [holds, may_hold] =
+        if file.deleted { ["is deleted. It held", "is deleted. It may have held"] } else { ["holds", "may hold"] };
+    let state = match file.evidence {
+        Evidence::None => paint(GOOD, format!("{holds} no untrusted text")),
+        Evidence::Possible => format!("{may_hold} untrusted text, but none was found in it"),
+        Evidence::Incomplete => format!("{may_hold} untrusted text: part of its history was lost"),
+        Evidence::Confirmed => format!("{holds} untrusted text"),
+        Evidence::Whole => format!("{holds} nothing but downloaded text"),
+    };
+    let tags = if file.tags.is_empty() { String::new() } else { format!("\nTags: {}", tag::join(&file.tags, ", ")) };
+    format!("{} {state}.{tags}", paint(NAME, escaped(&file.path.0)))
+}
+
+fn about_finding(found: &RecordedFinding) -> String {
+    let (style, outcome) = names::outcome(found);
+    let mut lines = vec![
+        format!("{} {}", paint(style, outcome), paint(STRONG, escaped(&found.finding.title))),
+        format!("  finding {} · {} · {}", found.number, names::session(&found.session), local_time(found.ts)),
+    ];
+    // The tree tells the chain better.
+    let reasons =
+        found.finding.evidence.split("; ").filter(|part| found.origin.is_none() || !part.starts_with("chain:"));
+    lines.extend(reasons.map(|reason| format!("  {}", escaped(reason))));
+    lines.join("\n")
+}
+
+fn advice(Explanation { file, finding, trails, .. }: &Explanation) -> String {
+    let trail = trails.iter().find(|trail| !trail.origin.trusted);
+    let path = match (file, finding) {
+        (Some(file), _) => Some(&file.path).filter(|_| !file.deleted && !file.tags.is_empty()),
+        (_, Some(found)) => {
+            let read = trail.and_then(|trail| trail.steps.iter().find(|step| Some(step.act.edge) == found.edge));
+            read.filter(|step| !step.act.deleted).map(|step| &step.act.path)
+        }
+        _ => None,
+    };
+    let command = |subject: String, clears: &str| {
+        format!(
+            "\n  {}  {}",
+            paint(STRONG, format!("prismor-sensor trust {subject}")),
+            paint(FAINT, format!("# {clears}"))
+        )
+    };
+    let commands: String = path
+        .map(|path| command(shell_word(&path.0), "this file"))
+        .into_iter()
+        .chain(trail.map(|trail| command(format!("origin:{}", trail.origin.id), "this source, wherever its text went")))
+        .collect();
+    match finding {
+        _ if !commands.is_empty() => format!("If you have checked the text and it is safe, clear it:{commands}"),
+        Some(found) if found.origin.is_none() && found.blocks() => {
+            "No untrusted text is behind this. `prismor-sensor tags rules` lists the rules.".into()
+        }
+        _ => String::new(),
+    }
+}
+
+/// A path that is safe both to print and to paste into a shell.
+fn shell_word(path: &Path) -> String {
+    match path.to_str().filter(|text| escaped(text) == *text) {
+        Some(text) => shell_words::quote(text).into_owned(),
+        None => format!("$'{}'", path.as_os_str().as_encoded_bytes().escape_ascii()),
+    }
+}

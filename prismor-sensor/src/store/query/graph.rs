@@ -1,0 +1,177 @@
+//! The flows as nodes and arrows: findings first, then handoffs, then other marked writes.
+
+use std::collections::HashMap;
+
+use hashlink::LinkedHashMap;
+
+use super::forward::Ancestry;
+use super::records::{ACTOR, OWN};
+use super::{Reader, Result};
+use crate::protocol::views::{Arrow, Evidence, Graph, Item, Node};
+use crate::store::chain::Link;
+
+const MAX_NODES: u32 = 50_000;
+/// The most origins that one edge is traced back to.
+const ORIGINS_AN_EDGE: usize = 3;
+/// The session `s` matches parameter 2, if that is given.
+const CHOSEN: &str = "(?2 IS NULL OR instr(s.name, ?2) = 1 OR instr(s.agent || ':' || s.name, ?2) = 1)";
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Key {
+    Origin(i64),
+    File(i64),
+    Act(i64),
+    Finding(i64),
+}
+
+impl Key {
+    fn id(self) -> String {
+        match self {
+            Self::Origin(id) => format!("origin:{id}"),
+            Self::File(id) => format!("file:{id}"),
+            Self::Act(id) => format!("act:{id}"),
+            Self::Finding(id) => format!("finding:{id}"),
+        }
+    }
+}
+
+struct Builder<'a> {
+    reader: Reader<'a>,
+    limit: usize,
+    nodes: LinkedHashMap<Key, Node>,
+    arrows: LinkedHashMap<(Key, Key), Arrow>,
+    ancestries: HashMap<i64, Ancestry<'a>>,
+}
+
+impl Reader<'_> {
+    pub fn graph(self, session: Option<&str>, limit: u32) -> Result<Graph> {
+        let limit = limit.min(MAX_NODES);
+        let (nodes, arrows, ancestries) = Default::default();
+        let mut builder = Builder { reader: self, limit: limit as usize, nodes, arrows, ancestries };
+        let chosen = (self.viewer.uid, session, limit + 1);
+
+        let findings = format!(
+            "SELECT f.id FROM findings f CROSS JOIN sessions s ON s.id = f.session
+             WHERE ?1 IN (0, s.uid) AND {CHOSEN} AND f.finding ->> 'category' != 'provenance'
+             ORDER BY f.verdict = 'deny' DESC, f.id DESC LIMIT ?3"
+        );
+        let edges = format!(
+            "SELECT e.id FROM edges e NOT INDEXED {ACTOR}
+             WHERE (e.writer IS NOT NULL OR e.mark != 0 AND (e.kind = 1 OR e.kind = 0 AND e.session IS NOT NULL))
+             AND {OWN} AND {CHOSEN} ORDER BY e.evidence >= 3 DESC, e.writer IS NOT NULL DESC, e.id DESC LIMIT ?3"
+        );
+        let findings = self.ids(&findings, chosen)?.into_iter().map(Key::Finding);
+        let mut cut = false;
+        for key in findings.chain(self.ids(&edges, chosen)?.into_iter().map(Key::Act)) {
+            cut = builder.nodes.len() >= builder.limit;
+            match key {
+                _ if cut => break,
+                Key::Finding(number) => builder.add_finding(number)?,
+                Key::Act(edge) => builder.add_edge(edge)?,
+                _ => {}
+            }
+        }
+        let nodes = builder.nodes.into_iter().map(|(_, node)| node).collect();
+        Ok(Graph { nodes, edges: builder.arrows.into_iter().map(|(_, arrow)| arrow).collect(), cut })
+    }
+}
+
+impl Builder<'_> {
+    fn add_finding(&mut self, number: i64) -> Result<()> {
+        let Some(finding) = self.reader.finding(number)? else { return Ok(()) };
+        let (key, blocked) = (Key::Finding(number), finding.blocks());
+        match (finding.origin, finding.edge) {
+            (Some(origin), Some(edge)) => self.add_line(edge, origin, blocked)?,
+            (None, Some(edge)) => self.add_handoff(edge, blocked)?,
+            _ => {}
+        }
+        match finding.edge.map(Key::Act).or(finding.origin.map(Key::Origin)) {
+            Some(cause) => self.join(cause, key, Evidence::None, blocked),
+            None => self.add_node(key, blocked).map(drop),
+        }
+    }
+
+    /// Traces an edge to the origins that its file was confirmed to hold, or else to its newest.
+    fn add_edge(&mut self, edge: i64) -> Result<()> {
+        let sql = "SELECT o.value, EXISTS (SELECT 1 FROM versions v, json_each(v.confirmed) c
+                       WHERE v.artifact = e.artifact AND c.value = o.value)
+                   FROM edges e JOIN marks m ON m.id = e.mark, json_each(m.origins) o
+                   WHERE e.id = ?1 ORDER BY 2 DESC, 1 DESC";
+        let origins: Vec<(i64, bool)> = self.reader.all(sql, [edge], |row| row.try_into())?;
+        let confirmed = origins.iter().filter(|(_, confirmed)| *confirmed).count();
+        for &(origin, _) in origins.iter().take(confirmed.clamp(1, ORIGINS_AN_EDGE)) {
+            self.add_line(edge, origin, false)?;
+        }
+        if origins.is_empty() { self.add_handoff(edge, false) } else { Ok(()) }
+    }
+
+    fn add_line(&mut self, edge: i64, origin: i64, blocked: bool) -> Result<()> {
+        let ancestry = self.ancestries.entry(origin).or_insert_with(|| Ancestry::new(self.reader, origin));
+        let mut links = ancestry.climb(edge, self.limit)?;
+        if blocked {
+            let line = ancestry.line(edge).filter_map(|edge| Link::load(self.reader.db, edge).transpose());
+            links = line.collect::<Result<_, _>>()?;
+        }
+        let parents: Vec<_> = links.iter().map(|link| ancestry.parents.get(&link.edge).copied().flatten()).collect();
+        for (link, parent) in links.iter().zip(parents).rev() {
+            let evidence = self.add_link(link, Some(origin), blocked)?;
+            match parent {
+                None if link.is_read => self.join(Key::Origin(origin), Key::File(link.artifact), evidence, blocked)?,
+                None => self.join(Key::Origin(origin), Key::Act(link.edge), evidence, blocked)?,
+                Some(read) if !link.is_read => self.join(Key::Act(read), Key::Act(link.edge), evidence, blocked)?,
+                Some(_) => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// An edge with no origin, and for a read the other session's write before it.
+    fn add_handoff(&mut self, edge: i64, blocked: bool) -> Result<()> {
+        let sql = "SELECT w.id FROM edges r JOIN edges w ON w.artifact = r.artifact AND w.id < r.id
+                   WHERE r.id = ?1 AND w.kind = 1 AND w.session = r.writer ORDER BY w.id DESC LIMIT 1";
+        for edge in self.reader.id(sql, [edge])?.into_iter().chain([edge]) {
+            if let Some(link) = Link::load(self.reader.db, edge)? {
+                self.add_link(&link, None, blocked)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn add_link(&mut self, link: &Link, origin: Option<i64>, blocked: bool) -> Result<Evidence> {
+        let evidence = self.reader.act(link.edge, origin)?.map(|act| act.evidence).unwrap_or_default();
+        let (act, file) = (Key::Act(link.edge), Key::File(link.artifact));
+        let (from, to) = if link.is_read { (file, act) } else { (act, file) };
+        self.join(from, to, evidence, blocked)?;
+        Ok(evidence)
+    }
+
+    fn join(&mut self, from: Key, to: Key, evidence: Evidence, blocked: bool) -> Result<()> {
+        if self.add_node(from, blocked)? & self.add_node(to, blocked)? {
+            let new = || Arrow { from: from.id(), to: to.id(), evidence, blocked };
+            let arrow = self.arrows.entry((from, to)).or_insert_with(new);
+            arrow.evidence = arrow.evidence.max(evidence);
+            arrow.blocked |= blocked;
+        }
+        Ok(())
+    }
+
+    /// False when retention has removed the row.
+    fn add_node(&mut self, key: Key, blocked: bool) -> Result<bool> {
+        if let Some(node) = self.nodes.get_mut(&key) {
+            node.blocked |= blocked;
+            return Ok(true);
+        }
+        let item = match key {
+            Key::Origin(id) => self.reader.origin(id)?.map(Item::Origin),
+            Key::Act(edge) => self.reader.act(edge, None)?.map(Item::Act),
+            Key::Finding(number) => self.reader.finding(number)?.map(Item::Finding),
+            Key::File(id) => self.reader.file(id)?.map(|file| Item::File {
+                path: file.path,
+                tags: file.tags,
+                evidence: file.evidence,
+                deleted: file.deleted,
+            }),
+        };
+        Ok(item.map(|item| self.nodes.insert(key, Node { id: key.id(), blocked, item })).is_some())
+    }
+}

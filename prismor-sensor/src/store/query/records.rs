@@ -1,0 +1,138 @@
+//! Single rows as views. Callers decide what the viewer may see.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
+
+use rusqlite::types::Type;
+use rusqlite::{OptionalExtension, Params, Row};
+use serde::de::DeserializeOwned;
+
+use super::{Reader, Result};
+use crate::protocol::WirePath;
+use crate::protocol::views::{Act, Direction, Evidence, Origin, RecordedFinding, Session};
+
+/// Joins to the edge `e` its session `s` and its process `p`.
+pub const ACTOR: &str = "LEFT JOIN sessions s ON s.id = e.session LEFT JOIN processes p ON p.id = e.process";
+/// After [`ACTOR`]: the edge is the own of the viewer, who is parameter 1.
+pub const OWN: &str = "(?1 = 0 OR coalesce(s.uid, p.uid) = ?1)";
+
+impl Reader<'_> {
+    pub fn one<T>(
+        self,
+        sql: &str,
+        params: impl Params,
+        read: impl FnOnce(&Row<'_>) -> rusqlite::Result<T>,
+    ) -> Result<Option<T>> {
+        Ok(self.db.prepare_cached(sql)?.query_row(params, read).optional()?)
+    }
+
+    pub fn all<T>(
+        self,
+        sql: &str,
+        params: impl Params,
+        read: impl FnMut(&Row<'_>) -> rusqlite::Result<T>,
+    ) -> Result<Vec<T>> {
+        Ok(self.db.prepare_cached(sql)?.query_map(params, read)?.collect::<Result<_, _>>()?)
+    }
+
+    pub fn id(self, sql: &str, params: impl Params) -> Result<Option<i64>> {
+        Ok(self.one(sql, params, |row| row.get(0))?.flatten())
+    }
+
+    pub fn ids(self, sql: &str, params: impl Params) -> Result<Vec<i64>> {
+        self.all(sql, params, |row| row.get(0))
+    }
+
+    pub fn origin(self, id: i64) -> Result<Option<Origin>> {
+        let sql = "SELECT s.id, s.uid, s.agent, s.name, o.at, o.source, o.trusted
+                   FROM origins o LEFT JOIN sessions s ON s.id = o.session WHERE o.id = ?1";
+        self.one(sql, [id], |row| {
+            let session = optional_session(row)?;
+            Ok(Origin { id, session, ts: seconds(row, 4)?, source: row.get(5)?, trusted: row.get(6)? })
+        })
+    }
+
+    pub fn owns_origin(self, origin: &Origin) -> bool {
+        self.viewer.owns(origin.session.as_ref().map_or(0, |session| session.uid))
+    }
+
+    pub fn owns_edge(self, edge: i64) -> Result<bool> {
+        let sql = format!("SELECT 1 FROM edges e {ACTOR} WHERE e.id = ?2 AND {OWN}");
+        Ok(self.viewer.is_root() || self.id(&sql, (self.viewer.uid, edge))?.is_some())
+    }
+
+    /// `None` also for another user's finding.
+    pub fn finding(self, number: i64) -> Result<Option<RecordedFinding>> {
+        let sql =
+            "SELECT s.id, s.uid, s.agent, s.name, f.at, f.tool, json_quote(f.verdict), f.origin, f.edge, f.finding
+                   FROM findings f JOIN sessions s ON s.id = f.session WHERE f.id = ?2 AND ?1 IN (0, s.uid)";
+        self.one(sql, (self.viewer.uid, number), |row| {
+            Ok(RecordedFinding {
+                number,
+                session: session(row)?,
+                ts: seconds(row, 4)?,
+                tool: row.get(5)?,
+                verdict: json(row, 6)?,
+                origin: row.get(7)?,
+                edge: row.get(8)?,
+                finding: json(row, 9)?,
+            })
+        })
+    }
+
+    /// An edge's evidence is for any of its origins. Given one, it falls to possible where the file's text was found
+    /// to be other origins' only.
+    pub fn act(self, edge: i64, origin: Option<i64>) -> Result<Option<Act>> {
+        let sql = "SELECT s.id, s.uid, s.agent, s.name, e.at, e.kind, a.path, a.gone, coalesce(p.program, ''),
+                       coalesce(s.uid, p.uid, 0), e.evidence, e.evidence >= 3 AND (
+                           SELECT NOT max(c.value = ?2) FROM versions v, json_each(v.confirmed) c
+                           WHERE v.artifact = e.artifact) IS TRUE
+                   FROM edges e JOIN artifacts a ON a.id = e.artifact
+                   LEFT JOIN sessions s ON s.id = e.session LEFT JOIN processes p ON p.id = e.process WHERE e.id = ?1";
+        self.one(sql, (edge, origin), |row| {
+            Ok(Act {
+                edge,
+                session: optional_session(row)?,
+                ts: seconds(row, 4)?,
+                direction: if row.get::<_, u8>(5)? == 0 { Direction::Read } else { Direction::Write },
+                path: path(row, 6)?,
+                deleted: row.get(7)?,
+                program: row.get(8)?,
+                uid: row.get(9)?,
+                evidence: if row.get(11)? { Evidence::Possible } else { evidence(row, 10)? },
+            })
+        })
+    }
+}
+
+/// From the first four columns.
+pub fn session(row: &Row<'_>) -> rusqlite::Result<Session> {
+    Ok(Session { id: row.get(0)?, uid: row.get(1)?, agent: row.get(2)?, name: row.get(3)? })
+}
+
+pub fn optional_session(row: &Row<'_>) -> rusqlite::Result<Option<Session>> {
+    row.get::<_, Option<i64>>(0)?.map(|_| session(row)).transpose()
+}
+
+pub fn seconds(row: &Row<'_>, column: usize) -> rusqlite::Result<i64> {
+    Ok(row.get::<_, i64>(column)? / 1_000_000_000)
+}
+
+pub fn path(row: &Row<'_>, column: usize) -> rusqlite::Result<WirePath> {
+    Ok(WirePath(OsString::from_vec(row.get(column)?).into()))
+}
+
+pub fn evidence(row: &Row<'_>, column: usize) -> rusqlite::Result<Evidence> {
+    Ok(match row.get::<_, u8>(column)? {
+        0 => Evidence::None,
+        1 => Evidence::Possible,
+        2 => Evidence::Incomplete,
+        3 => Evidence::Confirmed,
+        _ => Evidence::Whole,
+    })
+}
+
+pub fn json<T: DeserializeOwned>(row: &Row<'_>, column: usize) -> rusqlite::Result<T> {
+    serde_json::from_str(row.get_ref(column)?.as_str()?)
+        .map_err(|error| rusqlite::Error::FromSqlConversionFailure(column, Type::Text, error.into()))
+}
