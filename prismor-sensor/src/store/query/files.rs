@@ -36,7 +36,7 @@ impl Reader<'_> {
         let sql = "SELECT a.path, a.gone, a.mark, a.evidence, nullif(lower(hex(v.sha256)), ''), coalesce(v.confirmed, '[]')
                    FROM artifacts a LEFT JOIN versions v ON v.artifact = a.id WHERE a.id = ?1 ORDER BY v.at DESC LIMIT 1";
         let read = |row: &Row<'_>| {
-            let about = (records::path(row, 0)?, row.get(1)?, row.get(2)?, records::evidence(row, 3)?);
+            let about = (records::path(row, 0)?, row.get(1)?, row.get::<_, i64>(2)?, records::evidence(row, 3)?);
             Ok((about, row.get::<_, Option<String>>(4)?, records::json::<Vec<i64>>(row, 5)?))
         };
         let Some(((path, deleted, mut mark, mut evidence), sha256, confirmed)) = self.one(sql, [id], read)? else {
