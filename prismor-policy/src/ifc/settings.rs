@@ -9,7 +9,7 @@ use serde_saphyr::{Location, Spanned};
 
 use super::paths::PathMap;
 use super::{Ifc, Lattice, Layer, Point};
-use crate::policy::pattern::HostPattern;
+use crate::policy::pattern::{HostPattern, MAX_PATTERNS};
 use crate::policy::yaml::{Document, OneOrMany, or_default};
 use crate::policy::{PolicyError, ToolPattern};
 use crate::tag::{Tag, TagSet};
@@ -146,11 +146,14 @@ impl Reader<'_> {
         written: &BTreeMap<String, Labels>,
         read: fn(&Self, &Labels) -> Result<T, PolicyError>,
     ) -> Result<PathMap<T>, PolicyError> {
+        if let Some(extra) = written.values().nth(MAX_PATTERNS) {
+            return Err(self.document.error(extra.referenced, format!("there are more than {MAX_PATTERNS} paths")));
+        }
         let entry = |(glob, labels): (&String, &Labels)| {
             globset::Glob::new(glob).map_err(|error| self.document.error(labels.referenced, error))?;
             Ok((glob.clone(), read(self, labels)?))
         };
         PathMap::new(written.iter().map(entry).collect::<Result<_, PolicyError>>()?)
-            .map_err(|error| PolicyError::new(self.document.name, error))
+            .map_err(|error| PolicyError::new(self.document.name, format!("the paths are too complex: {error}")))
     }
 }

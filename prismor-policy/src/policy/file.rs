@@ -8,15 +8,14 @@ use serde::Deserialize;
 use serde_saphyr::{Location, Spanned};
 
 use super::egress::Egress;
-use super::pattern::{HostPattern, ToolPattern};
+use super::pattern::{HostPattern, MAX_PATTERNS, ToolPattern};
 use super::yaml::{Document, Loose, OneOrMany, or_default};
 use super::{Mode, PolicyError, SensorSettings, Warning, keys};
 use crate::ifc::{Ifc, IfcSettings};
 use crate::rule::{Action, Rule, RuleError};
 use crate::tag::{self, Tag, TagSet};
 
-/// The most globs and regular expressions, and the most rules, in one file.
-const MAX_PATTERNS: usize = 2000;
+const MAX_RULES: usize = 2000;
 
 #[derive(Clone, Debug)]
 pub struct PolicyFile {
@@ -256,8 +255,8 @@ impl Compiler<'_> {
             overlay.rules.push(Rule::incompatible(self.tags(list)?).ok_or_else(too_few)?);
         }
         self.rules += overlay.rules.len();
-        if self.rules > MAX_PATTERNS {
-            return Err(PolicyError::new(self.document.name, format!("there are more than {MAX_PATTERNS} rules")));
+        if self.rules > MAX_RULES {
+            return Err(PolicyError::new(self.document.name, format!("there are more than {MAX_RULES} rules")));
         }
         Ok(overlay)
     }

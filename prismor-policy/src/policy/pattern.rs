@@ -8,6 +8,8 @@ use ipnet::IpNet;
 use regex::bytes::{Regex, RegexBuilder};
 use serde::Deserialize;
 
+/// The most globs and regular expressions in one map.
+pub(crate) const MAX_PATTERNS: usize = 2000;
 /// The most memory that one compiled regular expression may take.
 const MAX_REGEX_BYTES: usize = 64 << 10;
 

@@ -12,7 +12,7 @@ use serde_saphyr::{Location, MessageFormatter, UserMessageFormatter};
 use super::PolicyError;
 
 /// The largest policy or manifest.
-pub const MAX_BYTES: usize = 4 << 20;
+pub const MAX_BYTES: usize = 1 << 20;
 /// The most YAML events that aliases may expand to.
 const MAX_EXPANSION: usize = 100_000;
 
