@@ -17,7 +17,9 @@ pub fn read(path: &Path) -> Result<Option<PolicyFile>> {
 pub fn read_with(path: &Path, open: impl Fn(&Path) -> io::Result<File>) -> Result<Option<PolicyFile>> {
     let unreadable = || format!("cannot read the policy {}", path.display());
     let file = match open(path) {
-        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => return Ok(None),
+        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
+            return Ok(None);
+        }
         opened => opened.with_context(unreadable)?,
     };
     let mut policy = PolicyFile::parse(&path.to_string_lossy(), &content(&file).with_context(unreadable)?)?;

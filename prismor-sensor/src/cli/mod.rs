@@ -1,9 +1,11 @@
 //! The command line: one module a command.
 
+mod ifc;
 mod names;
 pub mod output;
 pub mod provenance;
 mod sessions;
+mod tags;
 mod watch;
 mod why;
 
@@ -52,6 +54,8 @@ impl Global {
 
 #[derive(Debug, Subcommand)]
 enum Command {
+    Tags(tags::Tags),
+    Ifc(ifc::Ifc),
     Why(why::Why),
     Sessions(sessions::Sessions),
     Watch(watch::Watch),
@@ -64,6 +68,8 @@ impl Cli {
             anyhow::bail!("the daemon is not part of this build: {}", global.socket.display());
         };
         match command {
+            Command::Tags(tags) => tags.run(global),
+            Command::Ifc(ifc) => ifc.run(global),
             Command::Why(command) => command.run(global),
             Command::Sessions(command) => command.run(global),
             Command::Watch(command) => command.run(global),

@@ -25,8 +25,12 @@ fn check_answers_every_line_and_denies_what_is_malformed() {
     assert_eq!(out.lines().count(), cases.len() + 1);
     for (line, labels) in out.lines().zip(cases.map(|case| case.1).into_iter().chain([Value::Null])) {
         let verdict: Value = serde_json::from_str(line).unwrap();
-        let (decision, reason) = if labels.is_null() { ("deny", json!("ifc_clearance_violation")) } else { ("allow", Value::Null) };
-        assert_eq!([&verdict["decision"], &verdict["reason"], &verdict["result_labels"]], [&json!(decision), &reason, &labels]);
+        let (decision, reason) =
+            if labels.is_null() { ("deny", json!("ifc_clearance_violation")) } else { ("allow", Value::Null) };
+        assert_eq!(
+            [&verdict["decision"], &verdict["reason"], &verdict["result_labels"]],
+            [&json!(decision), &reason, &labels]
+        );
     }
 }
 
@@ -37,7 +41,8 @@ fn entities_hold_the_clearances_of_the_policy_and_its_manifest() {
     fs::write(machine.path("acs.yaml"), "tools: {chat: {clearance: public}}").unwrap();
     let entities = machine.run(&["ifc", "entities", "--target", "mail=public"]).json();
     let cleared = |kind, id| {
-        let entity = entities.as_array().unwrap().iter().find(|entity| entity["uid"] == json!({"type": kind, "id": id}));
+        let entity =
+            entities.as_array().unwrap().iter().find(|entity| entity["uid"] == json!({"type": kind, "id": id}));
         entity.unwrap()["attrs"]["clearance_dominated_labels"].clone()
     };
     assert_eq!(cleared("PolicyTarget", "output"), json!(["internal", "public"]));

@@ -62,7 +62,8 @@ fn edits_at_once_all_arrive_and_keep_the_files_link_and_mode() {
 #[test]
 fn the_menu_carries_on_after_a_mistake() {
     let machine = Machine::with_policy("");
-    let outcome = machine.feed(&["tags", "edit"], "add a then\nset T a\nadd a then b\nmode enforce\nshow\nquit\nrm T\n").ok();
+    let outcome =
+        machine.feed(&["tags", "edit"], "add a then\nset T a\nadd a then b\nmode enforce\nshow\nquit\nrm T\n").ok();
     assert!(outcome.err.contains("expected a tag") && outcome.out.contains("a then b -> block"));
     let listing = machine.run(&["tags", "list", "--json"]).json();
     assert_eq!((&listing["mode"], &listing["tools"][0]["tool"]), (&json!("enforce"), &json!("T")));
@@ -70,13 +71,20 @@ fn the_menu_carries_on_after_a_mistake() {
 
 #[test]
 fn lint_names_faults_and_gives_advice() {
-    let machine = Machine::with_policy("settings:\n  tool_tags:\n    enabeld: true\n    rules: [untrusted_content then critical_action]\n");
+    let machine = Machine::with_policy(
+        "settings:\n  tool_tags:\n    enabeld: true\n    rules: [untrusted_content then critical_action]\n",
+    );
     let said = machine.run(&["tags", "lint"]).ok().out;
-    assert!(["did you mean `enabled`", "replace the defaults", "ordinary work"].iter().all(|advice| said.contains(advice)), "{said}");
+    assert!(
+        ["did you mean `enabled`", "replace the defaults", "ordinary work"].iter().all(|advice| said.contains(advice)),
+        "{said}"
+    );
     machine.run(&["tags", "lint", "--strict"]).fails_with("warning:");
     machine.run(&["tags", "lint", "absent.yaml"]).fails_with("no file absent.yaml");
     machine.run(&["tags", "lint", "."]).fails_with("not a regular file");
-    Machine::with_policy("settings: {tool_tags: {rules: [a then not]}}").run(&["tags", "lint"]).fails_with("policy.yaml:1:39: `not`");
+    Machine::with_policy("settings: {tool_tags: {rules: [a then not]}}")
+        .run(&["tags", "lint"])
+        .fails_with("policy.yaml:1:39: `not`");
 }
 
 #[test]
@@ -90,12 +98,17 @@ fn declared_tags_are_imported_from_a_list_and_replaced_from_a_server() {
     machine.feed(&["tags", "import", "--server", "my crm", "-"], list.to_string()).ok();
     let tools = &machine.run(&["tags", "list", "--json"]).json()["tools"];
     assert_eq!(column(tools, "tool"), json!(["mcp__my_crm__find_people", "mcp__my_crm__pinned"]));
-    assert_eq!((column(tools, "tags"), column(tools, "tier")), (json!([["pii"], ["mine"]]), json!(["_meta", "explicit"])));
+    assert_eq!(
+        (column(tools, "tags"), column(tools, "tier")),
+        (json!([["pii"], ["mine"]]), json!(["_meta", "explicit"]))
+    );
 
     let server = r#"read initialize; echo Starting; echo '{"id": 0, "result": {}}'; read initialized
         read list; echo '{"method": "notifications/message"}'; echo '{"id": 1, "result": {"tools": [], "nextCursor": "two"}}'
         read list; case $list in *two*) echo '{"id": 2, "result": {"tools": [{"name": "new", "_meta": {"tags": "x"}}]}}'; esac"#;
-    let import = |script, timeout| machine.run(&["tags", "import", "--server", "my_crm", "--timeout", timeout, "--", "sh", "-c", script]);
+    let import = |script, timeout| {
+        machine.run(&["tags", "import", "--server", "my_crm", "--timeout", timeout, "--", "sh", "-c", script])
+    };
     import(server, "60").ok();
     let saved = machine.read("policy.yaml");
     assert!(saved.contains("mcp__my_crm__new: [x]") && !saved.contains("find_people"), "{saved}");

@@ -25,7 +25,8 @@ pub struct Check {
 
 impl Check {
     pub fn run(self, global: &Global) -> Result<()> {
-        let lattice = if global.policy.is_some() { super::settings(global)?.lattice().clone() } else { Lattice::default() };
+        let lattice =
+            if global.policy.is_some() { super::settings(global)?.lattice().clone() } else { Lattice::default() };
         let mut checker = Checker::new(lattice);
         let mut input = io::stdin().lock();
         let mut line = Vec::new();

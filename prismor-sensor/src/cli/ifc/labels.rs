@@ -121,14 +121,19 @@ enum Decision {
 impl AddLabels {
     pub fn run(self, global: &Global) -> Result<()> {
         let settings = super::settings(global)?;
-        let names = if self.labels.is_empty() { verdict_labels().context("cannot read the verdict")? } else { self.labels };
+        let names =
+            if self.labels.is_empty() { verdict_labels().context("cannot read the verdict")? } else { self.labels };
         for name in &names {
             ensure!(settings.lattice().contains(name), "{name:?} is not a label of the lattice");
         }
         let labels = names.iter().map(|name| Tag::label(name)).collect();
         let now: Labels = global.client()?.ask(Request::AddLabels { to: self.whose.labelled(), labels })?;
         let names = settings.names(&now.labels);
-        Ok(if self.json { output::json(&json!({ "labels": names })) } else { output::say(output::escaped(names.join(", "))) }?)
+        Ok(if self.json {
+            output::json(&json!({ "labels": names }))
+        } else {
+            output::say(output::escaped(names.join(", ")))
+        }?)
     }
 }
 

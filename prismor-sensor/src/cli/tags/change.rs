@@ -52,7 +52,10 @@ impl Remove {
         let tag: Option<Tag> = self.tag.map(|tag| tag.parse()).transpose()?;
         let (tool, target) = (escaped(&self.tool), escaped(&files.target));
         let what = tag.as_ref().map_or("tags".into(), |tag| format!("tag {tag}"));
-        ensure!(files.change(|editor| Ok(editor.remove_tags(&self.tool, tag.as_ref())))?, "{tool} has no {what} in {target}");
+        ensure!(
+            files.change(|editor| Ok(editor.remove_tags(&self.tool, tag.as_ref())))?,
+            "{tool} has no {what} in {target}"
+        );
         Ok(say(format!("Removed the {what} of {tool} from {target}"))?)
     }
 }
@@ -68,7 +71,10 @@ fn note_lost_tags(files: &Files, tool: &str, before: &TagSet) {
     let lost = before - &tags_by_name(files, tool);
     if !lost.is_empty() {
         let lost = tag::join(&lost, " ");
-        note(format!("Note: explicit tags replace built-in ones, so {} loses {lost}. Set that too to keep it.", escaped(tool)));
+        note(format!(
+            "Note: explicit tags replace built-in ones, so {} loses {lost}. Set that too to keep it.",
+            escaped(tool)
+        ));
     }
 }
 

@@ -46,7 +46,9 @@ impl Layers {
         let system = global.policy.clone().or_else(|| daemons_policy(global)).unwrap_or_else(|| global.policy_path());
         let user = std::env::home_dir().map(|home| home.join(OWN_POLICY));
         let project = match &self.workspace {
-            Some(workspace) => workspace.canonicalize().with_context(|| format!("no workspace {}", escaped(workspace)))?,
+            Some(workspace) => {
+                workspace.canonicalize().with_context(|| format!("no workspace {}", escaped(workspace)))?
+            }
             None => {
                 let here = std::env::current_dir().context("cannot find the working directory")?;
                 here.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(&here).to_owned()
@@ -98,7 +100,10 @@ impl Files {
         let read = |path: &PathBuf| Ok(policies::read(path)?.map(|file| (path.clone(), file)));
         let system = read(&self.system)?;
         ensure!(system.is_some() || !self.is_named, "there is no policy at {}", escaped(&self.system));
-        Ok(Loaded { system, lower: self.lower.iter().filter_map(|path| read(path).transpose()).collect::<Result<_>>()? })
+        Ok(Loaded {
+            system,
+            lower: self.lower.iter().filter_map(|path| read(path).transpose()).collect::<Result<_>>()?,
+        })
     }
 
     pub fn is_required(&self, path: &Path) -> bool {

@@ -15,7 +15,9 @@ use crate::policies;
 
 /// Check policy files. Exits with 1 if one cannot be loaded
 #[derive(Debug, Args)]
-#[command(after_help = "Examples:\n  prismor-sensor tags lint\n  prismor-sensor tags lint --strict .prismor/policy.yaml")]
+#[command(
+    after_help = "Examples:\n  prismor-sensor tags lint\n  prismor-sensor tags lint --strict .prismor/policy.yaml"
+)]
 pub struct Lint {
     /// [default: the system's, the user's and the project's policy]
     files: Vec<PathBuf>,

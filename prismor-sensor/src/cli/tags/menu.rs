@@ -46,8 +46,12 @@ fn choose(files: &Files, words: &[&str]) -> Result<()> {
     };
     match *words {
         ["show"] => show(files),
-        ["set", tool, _, ..] => Set { tool: tool.into(), tags: words[2..].iter().map(|&tag| tag.into()).collect() }.run(files),
-        ["rm", tool] | ["rm", tool, _] => Remove { tool: tool.into(), tag: words.get(2).map(|&tag| tag.into()) }.run(files),
+        ["set", tool, _, ..] => {
+            Set { tool: tool.into(), tags: words[2..].iter().map(|&tag| tag.into()).collect() }.run(files)
+        }
+        ["rm", tool] | ["rm", tool, _] => {
+            Remove { tool: tool.into(), tag: words.get(2).map(|&tag| tag.into()) }.run(files)
+        }
         ["add", _, ..] => rules::add(files, &rule(&words[1..]), true),
         ["drop", _, ..] => rules::remove(files, &rule(&words[1..])),
         ["mode", mode] => {

@@ -34,6 +34,7 @@ pub struct Tags {
 #[derive(Debug, Subcommand)]
 enum Command {
     List(list::List),
+    Provenance(super::provenance::Provenance),
     Set(change::Set),
     Rm(change::Remove),
     Rules(rules::Rules),
@@ -53,6 +54,7 @@ impl Tags {
             Command::Rules(rules) => rules.run(&files()?),
             Command::Edit(menu) => menu.run(&files()?),
             Command::Import(import) => import.run(&files()?),
+            Command::Provenance(provenance) => return provenance.run(global),
             Command::Lint(lint) => return lint.run(&files()?),
             Command::Test(test) => return test.run(global, &files()?),
         }

@@ -76,7 +76,8 @@ pub fn list(files: &Files, json: bool) -> Result<()> {
     let removable = if editor.implies_defaults() { editor.rules().len() } else { 0 };
     let policy = loaded.merged(None);
     let implied = policy.implied_rules().iter().enumerate();
-    let mut rows: Vec<_> = implied.map(|(number, rule)| row(rule, (number < removable).then_some(number), None, None)).collect();
+    let mut rows: Vec<_> =
+        implied.map(|(number, rule)| row(rule, (number < removable).then_some(number), None, None)).collect();
     for (path, file) in loaded.iter() {
         let own = file.rules().iter().enumerate();
         rows.extend(own.map(|(number, rule)| row(rule, (*path == files.target).then_some(number), None, Some(path))));

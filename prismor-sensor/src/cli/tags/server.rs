@@ -22,7 +22,9 @@ pub fn list_tools(command: &[OsString], patience: Duration) -> Result<Vec<Value>
     let (input, output) = server.stdin.take().zip(server.stdout.take()).context("the server has no pipes")?;
     let _spinner = progress("Asking the server");
     let (sender, answer) = mpsc::channel();
-    std::thread::spawn(move || sender.send(Connection { input, output: BufReader::new(output.take(MAX_BYTES)) }.tools()));
+    std::thread::spawn(move || {
+        sender.send(Connection { input, output: BufReader::new(output.take(MAX_BYTES)) }.tools())
+    });
     let tools = answer.recv_timeout(patience).unwrap_or_else(|_| Err(anyhow!("no answer within {patience:?}")));
     server.kill()?;
     server.wait()?;
@@ -42,7 +44,11 @@ struct Connection {
 impl Connection {
     fn tools(mut self) -> Result<Vec<Value>> {
         let client = json!({ "name": env!("CARGO_PKG_NAME"), "version": env!("CARGO_PKG_VERSION") });
-        self.ask(0, "initialize", json!({ "protocolVersion": PROTOCOL_VERSION, "capabilities": {}, "clientInfo": client }))?;
+        self.ask(
+            0,
+            "initialize",
+            json!({ "protocolVersion": PROTOCOL_VERSION, "capabilities": {}, "clientInfo": client }),
+        )?;
         self.send(json!({ "method": "notifications/initialized" }))?;
         let (mut tools, mut params) = (Vec::new(), json!({}));
         for id in 1.. {
