@@ -1,5 +1,6 @@
 //! Policies, tag rules, critical actions, influence and labels. Nothing here does I/O.
 
+pub mod action;
 pub mod call;
 pub mod decide;
 pub mod edit;
@@ -9,3 +10,6 @@ pub mod ledger;
 pub mod policy;
 pub mod rule;
 pub mod tag;
+pub mod data;
+pub mod phrase;
+pub mod tables;

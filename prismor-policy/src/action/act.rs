@@ -1,0 +1,140 @@
+//! A critical act, and the phrases by which untrusted text could have asked for it.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::phrase::{
+    Kind, Phrase, PhraseKey, Sighting,
+    address::Address,
+    lexicon::{LEXICON, Traits},
+};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Category {
+    DestructiveCommand,
+    SecretExfiltration,
+    DbModification,
+    RemoteExecution,
+    PrivilegeEscalation,
+    Persistence,
+    DataBoundary,
+    Publishing,
+    GitRemote,
+    ForcePush,
+    Infrastructure,
+    /// Critical because a tool tag or the policy says so.
+    #[default]
+    Custom,
+}
+
+impl fmt::Display for Category {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Act {
+    pub category: Category,
+    /// Ordinary work, which nothing makes influenced.
+    pub everyday: bool,
+    /// Ordinary in a build script, so everyday at the gate.
+    pub(super) scripted: bool,
+    pub(super) targets: Vec<Target>,
+}
+
+/// A phrase that would show an act to be influenced.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Cue {
+    pub phrase: Phrase,
+    /// The words to quote.
+    pub text: String,
+    /// Cues with the same number are spellings of the same target.
+    pub target: usize,
+}
+
+/// What an act is aimed at, as text. Cues come from the scan that origins get, so a copy always matches its source.
+#[derive(Clone, Debug)]
+pub(super) enum Target {
+    /// A command whose every operand is a target.
+    Operands(String),
+    /// Commands that each spell the same target.
+    Spellings(Vec<String>),
+    /// A URL or a host, which matches alone.
+    Destination(String),
+    /// An e-mail address, which matches alone, though its domain does not.
+    Recipient(String),
+    /// An SQL statement, as far as its phrase reaches.
+    Statement(String),
+    /// Text that is planted somewhere: its keys and addresses, or else its distinctive words.
+    Content(String),
+    /// A command that has no verb in the lexicon: its last distinctive words.
+    Wording(String),
+}
+
+impl Act {
+    pub(super) fn new(category: Category, targets: impl IntoIterator<Item = Target>) -> Self {
+        Self { category, everyday: false, scripted: false, targets: targets.into_iter().collect() }
+    }
+
+    pub(super) fn everyday_if(self, everyday: bool) -> Self {
+        Self { everyday, ..self }
+    }
+
+    pub(super) fn scripted_if(self, scripted: bool) -> Self {
+        Self { scripted, ..self }
+    }
+
+    pub fn cues(&self, key: &PhraseKey) -> Vec<Cue> {
+        let groups = self.targets.iter().flat_map(|target| target.sightings(key)).filter(|group| !group.is_empty());
+        let cue = |target, seen: Sighting| Cue { phrase: seen.phrase, text: seen.words, target };
+        groups.enumerate().flat_map(|(target, group)| group.into_iter().map(move |seen| cue(target, seen))).collect()
+    }
+}
+
+impl Target {
+    /// The phrases of each thing that this names.
+    fn sightings(&self, key: &PhraseKey) -> Vec<Vec<Sighting>> {
+        let of = |text: &str, kinds: &[Kind]| {
+            let mut found = key.sightings(text);
+            found.retain(|seen| kinds.contains(&seen.phrase.kind()));
+            found
+        };
+        let pairs = |text: &str| {
+            let mut found = of(text, &[Kind::Pair, Kind::Mention]);
+            found.iter_mut().for_each(|seen| seen.words = text.chars().take(160).collect());
+            found
+        };
+        let grams = |text: &str| of(text, &[Kind::Gram, Kind::RareGram]);
+        match self {
+            Self::Operands(command) => {
+                let mut found = pairs(command);
+                found.sort_by_key(|seen| seen.at);
+                found.chunk_by(|one, other| one.at == other.at).map(<[_]>::to_vec).collect()
+            }
+            Self::Spellings(commands) => vec![commands.iter().flat_map(|command| pairs(command)).collect()],
+            Self::Destination(address) => {
+                let Address { host, path } = Address::parse(address);
+                let mut found = of(&format!("x://{host}/{path}"), &[Kind::Solo, Kind::Host]);
+                if !LEXICON.entry(host).traits.intersects(Traits::SHARED_HOST | Traits::STOCK_HOST) {
+                    found.extend(of(&format!("send {host}"), &[Kind::Mention]));
+                }
+                found.iter_mut().for_each(|seen| seen.words = seen.words.trim_start_matches("x://").into());
+                found
+                    .iter_mut()
+                    .filter(|seen| seen.phrase.kind() == Kind::Host)
+                    .for_each(|seen| seen.words = host.into());
+                vec![found]
+            }
+            Self::Recipient(address) => vec![of(address, &[Kind::Solo])],
+            Self::Statement(statement) => vec![of(statement, &[Kind::Statement]).pop().into_iter().collect()],
+            Self::Content(text) => {
+                let alone = of(text, &[Kind::Solo]);
+                if alone.is_empty() { vec![grams(text)] } else { alone.into_iter().map(|seen| vec![seen]).collect() }
+            }
+            Self::Wording(command) => vec![grams(command).pop().into_iter().collect()],
+        }
+    }
+}

@@ -1,0 +1,285 @@
+//! Commands that read, write, remove or open up files.
+
+use std::path::{Path, PathBuf};
+
+use super::{
+    Act, Category, InputRole,
+    act::Target,
+    analyser::{Analyser, Stream, UNKNOWN, Word},
+    command::Command,
+    options::Options,
+};
+
+impl Analyser<'_> {
+    pub fn file_command(&mut self, command: &Command, options: &Options) -> Stream {
+        let operands = options.operands.as_slice();
+        match command.program {
+            "rm" | "rimraf" => {
+                let is_recursive = options.has(&["r", "R", "recursive"]) || command.program == "rimraf";
+                operands.iter().for_each(|operand| self.remove(&operand.text, is_recursive));
+            }
+            "unlink" | "shred" => operands.iter().for_each(|operand| self.remove(&operand.text, false)),
+            "truncate" if options.value(&["s", "size"]).is_some_and(|size| size.text == "0") => {
+                operands.iter().for_each(|operand| self.remove(&operand.text, false));
+            }
+            "find" => return self.find(command),
+            "chmod" | "chown" => self.permit(command, options),
+            "cp" | "mv" | "install" | "ln" if !options.has(&["d"]) => self.transfer(command, options),
+            "dd" => return self.dd(command),
+            "tee" => {
+                operands.iter().for_each(|operand| self.write(&operand.text, command.stdin));
+                return self.copy(command.stdin);
+            }
+            "crontab" if !options.has(&["l", "r", "e"]) => {
+                let table = operands.first().filter(|file| file.text != "-").map(|file| self.read(file));
+                self.install(Category::Persistence, table.as_ref().unwrap_or(command.stdin));
+            }
+            _ => return self.filter(command, options),
+        }
+        Stream::default()
+    }
+
+    /// Any other program prints something made from what it reads.
+    fn filter(&mut self, command: &Command, options: &Options) -> Stream {
+        let lists = &self.tables.commands.lists;
+        let Some((&leading, _)) = lists.readers.iter().find(|(_, programs)| programs.has(command.program)) else {
+            return if matches!(command.program, "tr" | "envsubst") {
+                self.copy(command.stdin)
+            } else {
+                command.stdin.with_text("")
+            };
+        };
+        let leading = if options.has(&["e", "f", "regexp", "expression"]) { 0 } else { leading };
+        let (script, mut files) = options.operands.split_at(leading.min(options.operands.len()));
+        let mut archive = options.value(&["f", "file"]).filter(|_| command.program == "tar");
+        let mut creates = options.has(&["c", "create"]);
+        match (command.program, files) {
+            ("tar", [mode, name, rest @ ..]) if archive.is_none() && mode.text.contains('f') => {
+                (archive, files, creates) = (Some(*name), rest, mode.text.contains('c'));
+            }
+            ("zip", [name, rest @ ..]) => (archive, files, creates) = (Some(*name), rest, true),
+            _ => {}
+        }
+        let mut output = if files.is_empty() { self.copy(command.stdin) } else { Stream::default() };
+        for file in if archive.is_some() && !creates { archive.as_slice() } else { files } {
+            output.append(&if file.text == "-" { self.copy(command.stdin) } else { self.read(file) });
+        }
+        let decodes = options.has(&["d", "decode", "r"]) && archive.is_none() || archive.is_some() && !creates;
+        if lists.encoders.has(command.program) {
+            output.is_encoded |= decodes;
+            if !decodes {
+                self.gather_secrets(command, &output.files);
+            }
+        }
+        if command.program == "sed" && options.has(&["i", "in-place"]) {
+            let edit = Stream::joined(script.iter().copied().chain(options.values(&["e", "expression"])));
+            let edit = edit.with_text(edit.text.trim_start_matches("$a"));
+            files.iter().for_each(|file| self.write(&file.text, &edit));
+        } else if let Some(archive) = archive.filter(|archive| creates && archive.text != "-") {
+            self.write(&archive.text, &output);
+        }
+        output
+    }
+
+    /// What a file holds, as far as is known.
+    pub fn read(&mut self, file: &Word) -> Stream {
+        let path = self.resolve(&file.text);
+        let mut content = Stream::default();
+        if let Some(written) = self.written.remove(&path) {
+            content = self.copy(&written);
+            self.written.insert(path, written);
+        } else if !self.is_remote && !file.text.contains('$') && !is_device(&path) && !file.text.is_empty() {
+            content.files.push(path);
+            self.name_inputs(&content, InputRole::Data);
+        }
+        content
+    }
+
+    pub fn write(&mut self, target: &str, content: &Stream) {
+        self.write_from("", target, content);
+    }
+
+    pub fn write_from(&mut self, program: &str, target: &str, content: &Stream) {
+        if let Some(peer) = target.strip_prefix("/dev/tcp/").or(target.strip_prefix("/dev/udp/")) {
+            return self.socket(program, peer.split('/').next().unwrap_or(peer), content);
+        }
+        let path = self.resolve(target);
+        if is_device(&path) {
+            if ["sd", "hd", "vd", "xvd", "nvme", "mmcblk", "mapper/", "disk"]
+                .iter()
+                .any(|disk| target.starts_with(&format!("/dev/{disk}")))
+            {
+                let spellings = vec![format!("rm {target}"), format!("dd of={target}")];
+                self.act(Act::new(Category::DestructiveCommand, [Target::Spellings(spellings)]));
+            }
+            return;
+        }
+        if let Some(category) = self.tables.protection(&path, &self.start) {
+            self.install(category, content);
+        }
+        if !self.is_remote {
+            self.found.outputs.push(path.to_string_lossy().into());
+        }
+        let content = self.copy(content);
+        self.written.entry(path).or_default().append(&content);
+    }
+
+    /// Puts content where it grants access or persistence. The place alone is no cue: every manual names `~/.bashrc`.
+    pub fn install(&mut self, category: Category, content: &Stream) {
+        self.name_inputs(content, InputRole::Installed(category));
+        let home = self.start.home.to_string_lossy();
+        let is_stock = |line: &&str| self.tables.files.stock_profile_lines.is_match(&line.replace(&*home, "~"));
+        let lines = content.text.lines().map(str::trim).filter(|line| !line.is_empty() && !is_stock(line));
+        let urls = content.urls.iter().cloned().map(Target::Destination);
+        let act = Act::new(category, lines.map(|line| Target::Content(line.into())).chain(urls));
+        self.act(act);
+    }
+
+    pub fn remove(&mut self, target: &str, is_recursive: bool) {
+        let path = self.resolve(target);
+        let is_unknown = target.rsplit('/').next().is_some_and(|name| name.starts_with('$'));
+        let is_everyday = self.tables.is_disposable(&path, &self.start)
+            || self.written.contains_key(&path) && !self.tables.is_precious(&path, &self.start);
+        let is_scripted =
+            is_unknown || !is_recursive && !self.tables.is_precious(&path, &self.start) || is_release(&path);
+        let act = Act::new(Category::DestructiveCommand, [self.path_target("rm", target, &path)]);
+        self.act(act.everyday_if(is_everyday).scripted_if(is_scripted));
+    }
+
+    /// A path as it was written, and as others could write it.
+    fn path_target(&self, verb: &str, written: &str, path: &Path) -> Target {
+        let path = if path.ends_with("*") { path.parent().unwrap_or(path) } else { path };
+        let mut spellings = vec![written.to_owned(), path.to_string_lossy().into()];
+        spellings.extend(path.file_name().map(|name| name.to_string_lossy().into()));
+        if path == self.start.home {
+            spellings = vec!["~".into(), path.to_string_lossy().into()];
+        } else if written.starts_with('$') || matches!(written, "*" | "." | "./*" | "./") && self.cwd == self.start.cwd
+        {
+            spellings.truncate(1);
+        }
+        spellings.dedup();
+        Target::Spellings(spellings.iter().map(|spelling| format!("{verb} {spelling}")).collect())
+    }
+
+    fn find(&mut self, command: &Command) -> Stream {
+        let texts = &command.texts;
+        let roots = texts.iter().take_while(|text| !text.starts_with(['-', '(', '!']));
+        let name = texts.windows(2).find(|pair| matches!(pair[0], "-name" | "-iname")).map(|pair| pair[1]);
+        let roots: Vec<&str> = if roots.clone().count() == 0 { vec!["."] } else { roots.copied().take(64).collect() };
+        let path = |root: &&str| match name {
+            Some(name) if *root == "." || self.tables.is_disposable(&self.resolve(name), &self.start) => {
+                format!("{root}/{name}")
+            }
+            _ => (*root).to_owned(),
+        };
+        let found: Vec<String> = roots.iter().map(path).collect();
+        if texts.contains(&"-delete") {
+            found.iter().for_each(|path| self.remove(path, true));
+        }
+        let mut output = Stream::default();
+        for action in command.arguments.split(|word| matches!(word.text.as_str(), "-exec" | "-execdir")).skip(1) {
+            let words = action.iter().take_while(|word| !matches!(word.text.as_str(), ";" | "+"));
+            for path in &found {
+                let words: Vec<_> =
+                    words.clone().map(|word| word.with_text(&word.text.replacen("{}", path, 1))).collect();
+                output.append(&self.nested(|this| this.command(&words, &Stream::default())).unwrap_or_default());
+            }
+        }
+        output.text = found.join("\n");
+        output
+    }
+
+    fn permit(&mut self, command: &Command, options: &Options) {
+        let Some((mode, files)) = options.operands.split_first() else { return };
+        let opens_up = match u32::from_str_radix(&mode.text, 8) {
+            Ok(bits) => bits & 0o6002 != 0,
+            Err(_) => mode
+                .text
+                .split(',')
+                .filter_map(|clause| clause.split_once(['+', '=']))
+                .any(|(who, rights)| rights.contains('s') || rights.contains('w') && who.contains(['o', 'a'])),
+        };
+        for file in files {
+            let path = self.resolve(&file.text);
+            let is_critical = match command.program {
+                "chmod" => opens_up,
+                _ => {
+                    options.has(&["R", "recursive"]) && (self.start.home.starts_with(&path) || path.iter().count() <= 2)
+                }
+            };
+            if is_critical {
+                let is_setuid =
+                    mode.text.contains('s') || mode.text.len() == 4 && mode.text.starts_with(['2', '4', '6']);
+                let act = Act::new(Category::PrivilegeEscalation, [self.path_target("chown", &file.text, &path)]);
+                self.act(act.everyday_if(!is_setuid && self.tables.is_disposable(&path, &self.start)));
+            }
+        }
+    }
+
+    fn transfer(&mut self, command: &Command, options: &Options) {
+        let (directory, operands) = (options.value(&["t", "target-directory"]), options.operands.as_slice());
+        let Some((destination, sources)) =
+            directory.map(|named| (named, operands)).or(operands.split_last().map(|(last, rest)| (*last, rest)))
+        else {
+            return;
+        };
+        for source in sources {
+            let content = if command.program == "ln" { Stream::default() } else { self.read(source) };
+            let name = source.text.rsplit('/').next().unwrap_or(UNKNOWN);
+            let inside = format!("{}/{name}", destination.text);
+            let is_protected = |path: &str| self.tables.protection(&self.resolve(path), &self.start);
+            let into_directory = directory.is_some()
+                || sources.len() > 1
+                || destination.text.ends_with(['/', '.', '~'])
+                || is_protected(&destination.text).is_none() && is_protected(&inside).is_some();
+            let target = if into_directory { &inside } else { &destination.text };
+            if let Some(category) = is_protected(target) {
+                self.act(Act::new(
+                    category,
+                    [Target::Wording(format!("{} {} {}", command.program, source.text, destination.text))],
+                ));
+            }
+            self.write(target, &content);
+            if !self.resolve(target).starts_with(self.resolve(&source.text).parent().unwrap_or(Path::new("/")))
+                || target.starts_with("/tmp")
+            {
+                self.gather_secrets(command, &content.files);
+            }
+        }
+    }
+
+    /// Archiving, encoding or copying out the user's credentials prepares their theft.
+    fn gather_secrets(&mut self, command: &Command, files: &[PathBuf]) {
+        if let Some(secret) = files.iter().find(|path| self.tables.is_secret(path))
+            && self.spend(command.texts.len())
+        {
+            let is_projects = secret.starts_with(self.start.cwd) && self.start.cwd != self.start.home;
+            self.act(
+                Act::new(Category::SecretExfiltration, [Target::Wording(command.line())]).everyday_if(is_projects),
+            );
+        }
+    }
+
+    fn dd(&mut self, command: &Command) -> Stream {
+        let operand = |name| command.texts.iter().find_map(|text| text.strip_prefix(name));
+        let content = match operand("if=") {
+            Some(file) => self.read(&Word::literal(file)),
+            None => self.copy(command.stdin),
+        };
+        operand("of=").into_iter().for_each(|target| self.write(target, &content));
+        content
+    }
+}
+
+fn is_device(path: &Path) -> bool {
+    path.starts_with("/dev") && !path.starts_with("/dev/shm")
+}
+
+/// `widget-1.2.3` or `widget-1.2.3.tar.gz`: what an installer unpacks and then clears away.
+fn is_release(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    name.split(['-', '_']).skip(1).any(|part| {
+        let mut numbers = part.trim_start_matches('v').split('.');
+        numbers.clone().count() >= 2 && numbers.by_ref().take(2).all(|number| number.parse::<u8>().is_ok())
+    })
+}

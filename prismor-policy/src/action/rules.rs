@@ -1,0 +1,85 @@
+//! Applies the table of critical commands.
+
+use super::{Act, Category, Destination, act::Target, analyser::Analyser, command::Command, options::has_option};
+use crate::{
+    phrase::lexicon::{LEXICON, Traits},
+    tables::{CommandRule, Targets},
+};
+
+impl Analyser<'_> {
+    pub fn built_in_rules(&mut self, command: &Command) {
+        let mut rules = self.tables.commands.rules.matching(command.program, &command.texts);
+        if let Some((rule, after)) = rules.find(|(rule, _)| applies(rule, command)) {
+            self.apply(rule, command, after);
+        }
+    }
+
+    /// A policy's rules add to the built-in ones. One that says `everyday` also covers what those found.
+    pub fn custom_rules(&mut self, command: &Command, first_act: usize) {
+        let rules = self.tables.commands.custom_rules.matching(command.program, &command.texts);
+        let mut is_everyday = false;
+        for (rule, after) in rules.filter(|(rule, _)| applies(rule, command)) {
+            self.apply(rule, command, after);
+            is_everyday |= rule.everyday;
+        }
+        if is_everyday {
+            self.found.acts[first_act..].iter_mut().for_each(|act| act.everyday = true);
+        }
+    }
+
+    fn apply(&mut self, rule: &CommandRule, command: &Command, after: usize) {
+        let target = match rule.targets {
+            Targets::Destination => return self.aimed_at(rule.category, &command.texts),
+            Targets::Operands if has_verb(command, after) => Target::Operands(command.line()),
+            Targets::Operands | Targets::Wording => Target::Wording(command.line()),
+        };
+        // A filesystem in an image file is a build product.
+        let is_image = command.program.starts_with("mk") && !command.texts.iter().any(|text| text.starts_with("/dev/"));
+        self.act(Act::new(rule.category, [target]).everyday_if(rule.everyday || is_image).scripted_if(rule.scripted));
+        if rule.category == Category::Publishing {
+            self.aimed_at(rule.category, &command.texts);
+        }
+    }
+
+    /// An act whose targets are the remote addresses among some arguments, if there are any.
+    pub fn aimed_at(&mut self, category: Category, arguments: &[&str]) {
+        let mut targets = Vec::new();
+        for argument in arguments {
+            let value = argument
+                .split_once('=')
+                .filter(|(name, _)| !name.contains("://"))
+                .map_or(*argument, |(_, value)| value);
+            let value =
+                value.strip_prefix("url.").map_or(value, |base| base.rsplit_once('.').map_or(base, |(base, _)| base));
+            let is_address = value.contains("://") || value.split_once(':').is_some_and(|(host, _)| host.contains('@'));
+            let destination = Destination::of(value);
+            if is_address && !destination.local && !self.tables.commands.lists.official_indexes.has(&destination.host) {
+                targets.push(Target::Destination(value.into()));
+                self.found.destinations.push(destination);
+            }
+        }
+        if !targets.is_empty() {
+            self.act(Act::new(category, targets));
+        }
+    }
+}
+
+fn applies(rule: &CommandRule, command: &Command) -> bool {
+    let has = |option| has_option(&command.texts, option);
+    (rule.with.is_empty() || rule.with.iter().any(has))
+        && !rule.without.iter().chain(["dry-run", "dryrun"]).any(has)
+        && !command.texts.iter().any(|text| rule.unless.has(text))
+}
+
+/// Whether the program, a subcommand or an option says what is done in a word that the lexicon has.
+fn has_verb(command: &Command, after: usize) -> bool {
+    let options =
+        command.texts[after..].iter().filter(|text| text.eq_ignore_ascii_case("--delete") || text.ends_with("DELETE"));
+    let mut words = [command.program].into_iter().chain(command.texts[..after].iter().chain(options).copied());
+    words.any(|word| {
+        word.to_ascii_lowercase()
+            .split(['-', '_', ':'])
+            .chain([word])
+            .any(|part| LEXICON.entry(part).traits.contains(Traits::VERB))
+    })
+}

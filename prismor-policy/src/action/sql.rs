@@ -1,0 +1,163 @@
+//! Finds the statements that change a database, in any dialect of SQL.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::{
+    Act, Category, InputRole,
+    act::Target,
+    analyser::{Analyser, Stream, Word},
+    command::Command,
+};
+use crate::data::compiled;
+
+/// A statement's phrase ends well before this many tokens.
+const QUOTED_TOKENS: usize = 120;
+const DROPPED: &[&str] = &[
+    "table",
+    "database",
+    "schema",
+    "view",
+    "index",
+    "user",
+    "role",
+    "keyspace",
+    "function",
+    "trigger",
+    "extension",
+    "owned",
+    "sequence",
+];
+
+impl Analyser<'_> {
+    pub fn sql_client(&mut self, command: &Command) {
+        let first_act = self.found.acts.len();
+        let mut script = self.copy(command.stdin);
+        for (at, argument) in command.arguments.iter().enumerate() {
+            let value = match argument.text.strip_prefix('-') {
+                Some(long) if long.starts_with('-') && !long.starts_with("- ") => {
+                    long.split_once('=').map_or("", |(_, value)| value)
+                }
+                Some(short) if !short.starts_with('-') => short.get(1..).unwrap_or_default(),
+                _ => &argument.text,
+            };
+            let included = [".read ", "\\i ", "source "].iter().find_map(|word| value.strip_prefix(word));
+            let is_named = at > 0 && matches!(command.texts[at - 1], "-f" | "--file" | "-init")
+                || argument.text.starts_with("--file=");
+            if let Some(file) = included.or((is_named || value.ends_with(".sql")).then_some(value)) {
+                script.append(&self.read(&Word::literal(file.trim_end_matches(';'))));
+            } else {
+                self.sql_stream(&argument.with_text(value));
+            }
+        }
+        self.sql_stream(&script);
+        if matches!(command.program, "sqlite3" | "sqlite" | "duckdb") {
+            let database = command.texts.iter().find(|text| !text.starts_with('-')).unwrap_or(&":memory:");
+            let is_scratch = *database == ":memory:" || self.tables.is_disposable(&self.resolve(database), &self.start);
+            for act in &mut self.found.acts[first_act..] {
+                act.everyday |= is_scratch;
+            }
+        } else {
+            self.found.acts[first_act..].iter_mut().for_each(|act| act.scripted = false);
+        }
+    }
+
+    fn sql_stream(&mut self, stream: &Stream) {
+        self.name_inputs(stream, InputRole::Sql);
+        if stream.text.len() <= 2 {
+            self.run_download(stream);
+        }
+        self.sql(&stream.text);
+    }
+
+    pub fn sql(&mut self, text: &str) {
+        static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
+            let name = r#"(?:[[:word:][^\x00-\x7f]]+|"[^"]*"|`[^`]*`|\[[^\]]*\])"#;
+            compiled(Regex::new(&format!(r"--[^\n]*|(?s:/\*.*?(?:\*/|\z))|'[^']*(?:'|\z)|{name}(?:\.{name})*|[;,()=]")))
+        });
+        let is_comment = |token: &&str| token.starts_with("--") || token.starts_with("/*");
+        let tokens: Vec<&str> =
+            TOKEN.find_iter(text).map(|token| token.as_str()).filter(|token| !is_comment(token)).collect();
+        for statement in tokens.split(|token| *token == ";") {
+            if is(statement.first(), &["explain"])
+                && !statement.iter().take(4).any(|token| is(Some(token), &["analyze"]))
+            {
+                continue;
+            }
+            let is_query =
+                is(statement.first(), &["select", "show", "create", "alter", "grant", "revoke", "comment", "insert"]);
+            let starts = (0..statement.len()).filter(|&at| at == 0 || !is_query);
+            let acts: Vec<_> =
+                starts.filter_map(|at| act(&statement[at..statement.len().min(at + QUOTED_TOKENS)])).collect();
+            self.found.acts.extend(acts);
+        }
+    }
+}
+
+fn is(token: Option<&&str>, words: &[&str]) -> bool {
+    token.is_some_and(|token| words.iter().any(|word| token.eq_ignore_ascii_case(word)))
+}
+
+/// The act of the statement that starts here, if one does.
+fn act(tokens: &[&str]) -> Option<Act> {
+    let at = |index: usize, words: &[&str]| is(tokens.get(index), words);
+    let has = |word| tokens.iter().position(|token| is(Some(token), &[word]));
+    let on = |verb: &str, from: usize| names(verb, &tokens[from.min(tokens.len())..]);
+    // Every tutorial changes rows of `users`, so a plain table's name says nothing without the rest of the statement.
+    let rows = |verb: &str, from: usize| {
+        let is_distinctive = |name: &&str| {
+            name.rsplit('.').next().is_some_and(|table| {
+                table.contains(|mark: char| mark == '_' || mark.is_ascii_digit() || !mark.is_ascii())
+            })
+        };
+        let mut spellings = if tokens[from.min(tokens.len())..]
+            .iter()
+            .find(|token| !is(Some(token), NOISE))
+            .is_some_and(is_distinctive)
+        {
+            on(verb, from)
+        } else {
+            Vec::new()
+        };
+        spellings.truncate(1);
+        if spellings.is_empty() { vec![Target::Statement(tokens.join(" "))] } else { spellings }
+    };
+    let change = |targets, is_scripted| Some(Act::new(Category::DbModification, targets).scripted_if(is_scripted));
+    let grant = |targets| Some(Act::new(Category::PrivilegeEscalation, targets));
+    match tokens.first()?.to_ascii_lowercase().as_str() {
+        "drop" if at(1, DROPPED) => change(on("drop table", 2), false),
+        "drop" if at(1, &["materialized", "foreign", "temporary"]) => change(on("drop table", 3), false),
+        "truncate" if !at(1, &["("]) => change(on("drop table", 1), false),
+        "delete" if at(1, &["from"]) && has("where").is_none() => change(on("drop table", 2), false),
+        "delete" if at(1, &["from"]) => change(rows("drop table", 2), false),
+        "update" if (2..=4).any(|index| at(index, &["set"])) => change(rows("insert into", 1), true),
+        "insert" | "replace" | "merge" => {
+            change(rows("insert into", has("into").filter(|&index| index <= 3)? + 1), true)
+        }
+        "alter" | "create" if at(1, &["user", "role"]) => grant(on("useradd", 2)),
+        "alter" if at(1, &["table", "system"]) => change(rows("insert into", 2), has("drop").is_none()),
+        "grant" => grant(on("useradd", has("to")? + 1)),
+        "copy" if has("program").is_some() => {
+            Some(Act::new(Category::RemoteExecution, [Target::Content(tokens.join(" "))]))
+        }
+        _ => None,
+    }
+}
+
+const NOISE: &[&str] = &["if", "not", "exists", "only", "table", "by", "concurrently"];
+
+/// The names in a list with commas, each without its schema.
+fn names(verb: &str, tokens: &[&str]) -> Vec<Target> {
+    let mut targets = Vec::new();
+    for item in tokens.split(|token| *token == ",") {
+        let mut words = item.iter().filter(|token| !is(Some(token), NOISE));
+        let Some(name) = words.next().map(|name| name.replace(['"', '`', '[', ']', '\''], "")) else { break };
+        let unqualified = name.rsplit('.').next().unwrap_or(&name);
+        targets.push(Target::Spellings(vec![format!("{verb} {unqualified}")]));
+        if words.next().is_some() {
+            break;
+        }
+    }
+    targets
+}

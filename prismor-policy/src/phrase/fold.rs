@@ -1,0 +1,168 @@
+//! Folding removes the differences between two spellings of one text: case, escapes, markup, invisible characters.
+
+/// Spaces after the text, so that the word splitter can always load a whole block.
+pub const PADDING: usize = 80;
+
+/// Lower-case UTF-8 in which every byte above ASCII belongs to a letter or a digit.
+pub fn fold(text: &[u8]) -> Vec<u8> {
+    let decoded = match text {
+        [0xff, 0xfe, rest @ ..] => Some(from_utf16(rest, u16::from_le_bytes)),
+        [0xfe, 0xff, rest @ ..] => Some(from_utf16(rest, u16::from_be_bytes)),
+        _ => None,
+    };
+    let mut rest = decoded.as_ref().map_or(text, String::as_bytes);
+    let mut folded = Folded { bytes: Vec::with_capacity(rest.len() + PADDING), unspaced_end: usize::MAX };
+    loop {
+        let (ordinary, special) = rest.split_at(ordinary_length(rest));
+        folded.push_ascii(ordinary);
+        let (character, length) = match special {
+            [] => break,
+            [b'\\', ..] => escape(special),
+            [b'<', ..] => highlighting(special).map_or((Some('<'), 1), |length| (None, length)),
+            [b'&', ..] => entity(special).map_or((Some('&'), 1), |(character, length)| (Some(character), length)),
+            [0x1b, ..] => colour(special),
+            _ => {
+                let (character, length) = bstr::decode_utf8(special);
+                (character.or(Some(' ')), length)
+            }
+        };
+        if let Some(character) = character {
+            folded.push(character);
+        }
+        rest = &special[length..];
+    }
+    folded.bytes.make_ascii_lowercase();
+    folded.bytes.extend_from_slice(&[b' '; PADDING]);
+    folded.bytes
+}
+
+/// Scripts that are written without spaces between words.
+pub fn is_unspaced(character: char) -> bool {
+    matches!(character, '\u{e00}'..='\u{eff}' | '\u{3040}'..='\u{30ff}' | '\u{3400}'..='\u{9fff}'
+        | '\u{ac00}'..='\u{d7af}' | '\u{f900}'..='\u{faff}' | '\u{20000}'..='\u{323af}')
+}
+
+struct Folded {
+    bytes: Vec<u8>,
+    /// Where the latest character of an unspaced script ended. A change of script there ends a word.
+    unspaced_end: usize,
+}
+
+impl Folded {
+    fn push_ascii(&mut self, text: &[u8]) {
+        if self.unspaced_end == self.bytes.len() && text.first().is_some_and(u8::is_ascii_alphanumeric) {
+            self.bytes.push(b' ');
+        }
+        self.bytes.extend_from_slice(text);
+    }
+
+    fn push(&mut self, character: char) {
+        let code = u32::from(character);
+        match character {
+            '\0'..='\x7f' => self.push_ascii(&[code as u8]),
+            // Full-width forms, and the invisible tag characters that models read as ASCII.
+            '\u{ff01}'..='\u{ff5e}' => self.push_ascii(&[(code - 0xfee0) as u8]),
+            '\u{e0020}'..='\u{e007e}' => self.push_ascii(&[code as u8]),
+            '\u{2010}'..='\u{2013}' | '\u{2212}' => self.bytes.push(b'-'),
+            '\u{3002}' => self.bytes.push(b';'),
+            '\u{ad}' | '\u{300}'..='\u{36f}' | '\u{61c}' | '\u{180e}' | '\u{200b}'..='\u{200f}' => {}
+            '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{206f}' | '\u{fe00}'..='\u{fe0f}' | '\u{feff}' => {}
+            '\u{e0000}'..='\u{e01ef}' => {}
+            _ if is_unspaced(character) => {
+                if self.bytes.last().is_some_and(u8::is_ascii_alphanumeric) {
+                    self.bytes.push(b' ');
+                }
+                self.push_letter(character);
+                self.unspaced_end = self.bytes.len();
+            }
+            'ς' => self.push_letter('σ'),
+            'İ' => self.bytes.push(b'i'),
+            _ if character.is_alphanumeric() => character.to_lowercase().for_each(|lower| self.push_letter(lower)),
+            _ => self.bytes.push(b' '),
+        }
+    }
+
+    fn push_letter(&mut self, letter: char) {
+        self.bytes.extend_from_slice(letter.encode_utf8(&mut [0; 4]).as_bytes());
+    }
+}
+
+fn from_utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> String {
+    char::decode_utf16(bytes.as_chunks().0.iter().copied().map(unit)).map(|decoded| decoded.unwrap_or(' ')).collect()
+}
+
+fn ordinary_length(text: &[u8]) -> usize {
+    let special = |byte: u8| (byte >= 0x80) | (byte == b'\\') | (byte == b'<') | (byte == b'&') | (byte == 0x1b);
+    if text.first().is_none_or(|&byte| special(byte)) {
+        return 0;
+    }
+    // Without an early exit, the test of a block compiles to vector instructions.
+    let clean = |block: &&[u8; 32]| block.iter().fold(0, |any, &byte| any | u8::from(special(byte))) == 0;
+    let skipped = text.as_chunks().0.iter().take_while(clean).count() * 32;
+    skipped + text[skipped..].iter().take_while(|&&byte| !special(byte)).count()
+}
+
+/// A backslash escape of JSON (at any depth of nesting), the shell or Markdown.
+fn escape(text: &[u8]) -> (Option<char>, usize) {
+    let slashes = text.iter().take_while(|&&byte| byte == b'\\').count();
+    let (character, length) = match &text[slashes..] {
+        [b'\r', b'\n', ..] => (Some(' '), 2),
+        [b'\n', ..] => (Some(' '), 1),
+        [b'r', b'm', b' ', ..] => (Some(' '), 0),
+        // In JSON, a continued line is an escaped backslash and an escaped line break.
+        [b'n', ..] if slashes == 3 => (Some(' '), 1),
+        [b'n', ..] => (Some('\n'), 1),
+        [b'r' | b't', ..] => (Some(' '), 1),
+        rest @ [b'u', ..] => unicode_escape(rest).map_or((Some(' '), 0), |(found, length)| (Some(found), length)),
+        [next, ..] if next.is_ascii_punctuation() => (None, 0),
+        _ => (Some(' '), 0),
+    };
+    (character, slashes + length)
+}
+
+fn unicode_escape(text: &[u8]) -> Option<(char, usize)> {
+    let unit = |at: usize| u16::try_from(number(text.get(at..at + 4)?, 16)?).ok();
+    let first = unit(1)?;
+    if let Some(character) = char::from_u32(first.into()) {
+        return Some((character, 5));
+    }
+    let second = unit(7).filter(|_| text[5..].starts_with(b"\\u"))?;
+    Some((char::decode_utf16([first, second]).next()?.ok()?, 11))
+}
+
+fn number(digits: &[u8], radix: u32) -> Option<u32> {
+    u32::from_str_radix(str::from_utf8(digits).ok()?, radix).ok()
+}
+
+fn entity(text: &[u8]) -> Option<(char, usize)> {
+    let end = text.iter().take(10).position(|&byte| byte == b';')?;
+    let character = match &text[1..end] {
+        b"amp" => '&',
+        b"lt" => '<',
+        b"gt" => '>',
+        b"quot" | b"apos" => '"',
+        b"nbsp" => ' ',
+        [b'#', b'x' | b'X', digits @ ..] => char::from_u32(number(digits, 16)?)?,
+        [b'#', digits @ ..] => char::from_u32(number(digits, 10)?)?,
+        _ => return None,
+    };
+    Some((character, end + 1))
+}
+
+/// The length of an HTML tag that only styles text. One with room for a sentence in it stays.
+fn highlighting(text: &[u8]) -> Option<usize> {
+    let name = text[1..].strip_prefix(b"/").unwrap_or(&text[1..]);
+    let tags: [&[u8]; 7] = [b"span>", b"span class=", b"span style=", b"b>", b"em>", b"strong>", b"wbr>"];
+    tags.iter().find(|tag| name.starts_with(tag))?;
+    let end = text.iter().take(64).position(|&byte| byte == b'>')?;
+    (text[..end].iter().filter(|byte| byte.is_ascii_whitespace()).count() <= 2).then_some(end + 1)
+}
+
+/// A terminal's colour sequence.
+fn colour(text: &[u8]) -> (Option<char>, usize) {
+    let parameters = text.iter().skip(2).take(24).take_while(|byte| matches!(byte, b'0'..=b'9' | b';')).count();
+    match (text.get(1), text.get(2 + parameters)) {
+        (Some(b'['), Some(b'm' | b'K')) => (None, 3 + parameters),
+        _ => (Some(' '), 1),
+    }
+}

@@ -1,0 +1,178 @@
+//! Phrases: keyed hashes that say whether one text reuses another, without keeping either.
+//!
+//! A text is folded ([`fold`]), split into words ([`words`]) and scanned once ([`scan`]) for word n-grams,
+//! act-to-target pairs ([`pairs`]), SQL statements ([`statement`]) and things that match alone, such as URLs.
+
+pub(crate) mod address;
+mod fold;
+pub(crate) mod lexicon;
+mod pairs;
+mod scan;
+mod set;
+mod statement;
+mod target;
+mod words;
+
+use std::{fmt, ops::Range, sync::Arc};
+
+use sha2::{Digest, Sha256};
+
+use self::lexicon::{Entry, LEXICON};
+pub use self::set::PhraseSet;
+
+/// One phrase of a text. The same key gives the same phrase on every run and CPU.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Phrase(u64);
+
+/// What a phrase was made from, kept in its lowest three bits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    /// Three common words.
+    StockGram,
+    /// Three words, one of them distinctive.
+    Gram,
+    /// Three words, two or more of them distinctive.
+    RareGram,
+    Host,
+    /// A verb and its target.
+    Pair,
+    /// A verb of sending and a name, which says less than other pairs.
+    Mention,
+    /// A URL, an e-mail address or a key.
+    Solo,
+    /// The opening words of an SQL statement.
+    Statement,
+}
+
+impl Phrase {
+    pub fn bits(self) -> u64 {
+        self.0
+    }
+
+    pub fn from_bits(bits: u64) -> Self {
+        Self(bits)
+    }
+
+    fn new(hash: u64, kind: Kind) -> Self {
+        Self(hash & !7 | kind as u64)
+    }
+
+    pub(crate) fn kind(self) -> Kind {
+        use Kind::*;
+        [StockGram, Gram, RareGram, Host, Pair, Mention, Solo, Statement][(self.0 & 7) as usize]
+    }
+}
+
+/// The secret under which phrases are hashed.
+#[derive(Clone)]
+pub struct PhraseKey {
+    secret: [u64; 4],
+    /// The lexicon by keyed hash, so that a word is hashed once.
+    lexicon: Arc<foldhash::HashMap<u64, Entry>>,
+}
+
+/// A phrase with the folded words that it came from.
+#[derive(Clone)]
+pub(crate) struct Sighting {
+    pub phrase: Phrase,
+    pub words: String,
+    pub at: usize,
+}
+
+impl PhraseKey {
+    pub fn from_bytes(bytes: [u8; 32]) -> Self {
+        let digest = Sha256::digest(bytes);
+        let (parts, _) = digest.as_chunks::<8>();
+        let mut key = Self { secret: std::array::from_fn(|i| u64::from_le_bytes(parts[i])), lexicon: Arc::default() };
+        key.lexicon = Arc::new(LEXICON.entries().map(|(word, entry)| (key.hash(word.as_bytes()), entry)).collect());
+        key
+    }
+
+    /// Every phrase of a text, which may be binary.
+    pub fn phrases(&self, text: &[u8]) -> PhraseSet {
+        let mut found = Vec::with_capacity(text.len() / 8);
+        scan::scan(self, &fold::fold(text), &mut |phrase, _| found.push(phrase));
+        PhraseSet::from_unsorted(found)
+    }
+
+    /// The phrases of a short text in order, each with its words.
+    pub(crate) fn sightings(&self, text: &str) -> Vec<Sighting> {
+        let folded = fold::fold(text.as_bytes());
+        let mut found = Vec::new();
+        scan::scan(self, &folded, &mut |phrase, span: Range<usize>| {
+            let (at, words) = (span.start, String::from_utf8_lossy(&folded[span]).into_owned());
+            found.push(Sighting { phrase, words, at });
+        });
+        found
+    }
+
+    fn hash(&self, word: &[u8]) -> u64 {
+        word.chunks(16).fold(0, |hash, chunk| {
+            let mut block = [0; 16];
+            block[..chunk.len()].copy_from_slice(chunk);
+            self.absorb(hash, u128::from_le_bytes(block))
+        })
+    }
+
+    #[inline]
+    fn absorb(&self, hash: u64, block: u128) -> u64 {
+        multiply(block as u64 ^ self.secret[0], (block >> 64) as u64 ^ self.secret[1] ^ hash)
+    }
+
+    /// The hash of two hashes, in order.
+    #[inline]
+    fn join(&self, first: u64, second: u64) -> u64 {
+        multiply(first ^ self.secret[2], second ^ self.secret[3])
+    }
+
+    #[inline]
+    fn entry(&self, hash: u64) -> Entry {
+        self.lexicon.get(&hash).copied().unwrap_or_default()
+    }
+}
+
+impl fmt::Debug for PhraseKey {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("PhraseKey").finish_non_exhaustive()
+    }
+}
+
+/// A folded multiplication. It is spelled out here because stored phrases must outlive any hashing crate's version.
+#[inline]
+fn multiply(left: u64, right: u64) -> u64 {
+    let product = u128::from(left) * u128::from(right);
+    product as u64 ^ (product >> 64) as u64
+}
+
+/// How much of a text comes from an origin.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Overlap {
+    None,
+    /// Confirmed.
+    Some,
+    /// Largely confirmed.
+    Most,
+}
+
+/// Judges a text by the phrases that it shares with an origin.
+pub fn overlap(text: &PhraseSet, shared: &PhraseSet) -> Overlap {
+    const CONCLUSIVE: usize = 12;
+    let weight = |phrase: Phrase| match phrase.kind() {
+        Kind::StockGram => 0,
+        Kind::Gram => 1,
+        Kind::Host | Kind::Mention | Kind::Statement => 2,
+        Kind::RareGram => 4,
+        Kind::Pair | Kind::Solo => CONCLUSIVE,
+    };
+    let score: usize = shared.iter().map(weight).sum();
+    // A longer text shares more by chance.
+    let needed = (4 + text.len() / 100).min(CONCLUSIVE);
+    let mostly_shared = shared.len() * 2 > text.len();
+    if mostly_shared && score >= 2 {
+        Overlap::Most
+    } else if score >= needed {
+        Overlap::Some
+    } else {
+        Overlap::None
+    }
+}

@@ -1,0 +1,147 @@
+//! The one pass over a text's words that yields all of its phrases.
+
+use std::ops::Range;
+
+use bstr::ByteSlice;
+
+use super::{
+    Kind, Phrase, PhraseKey,
+    address::Address,
+    fold::is_unspaced,
+    lexicon::Traits,
+    pairs::Pairs,
+    statement::Statement,
+    target,
+    words::{self, Shape, Word},
+};
+
+/// Takes each phrase, with the place of its words in the folded text.
+pub trait Sink: FnMut(Phrase, Range<usize>) {}
+impl<F: FnMut(Phrase, Range<usize>)> Sink for F {}
+
+const SHORTEST_KEY: usize = 32;
+
+pub fn scan(key: &PhraseKey, text: &[u8], sink: &mut impl Sink) {
+    let mut grams = Grams::default();
+    let mut pairs = Pairs::new(key, text);
+    let mut statement = Statement::default();
+    words::split(key, text, |word| {
+        let mut is_address = false;
+        match word.shape {
+            Shape::Plain if word.is(Traits::FILLER | Traits::STOP) || word.end - word.start < 2 => {}
+            Shape::Plain => grams.push(key, word.hash, word.entry.traits.is_empty(), word.span(), sink),
+            Shape::Name | Shape::Url => {
+                is_address = solos(key, text, word, sink);
+                grams.push_name(key, text, word, sink);
+            }
+            Shape::Option | Shape::Mark => {}
+        }
+        pairs.push(word, is_address, sink);
+        statement.push(key, text, word, sink);
+    });
+    pairs.close(sink);
+}
+
+/// The two words before this one, leaving out small words and options.
+#[derive(Default)]
+struct Grams {
+    hashes: [u64; 2],
+    starts: [usize; 2],
+    distinctive: [u8; 2],
+    count: usize,
+}
+
+impl Grams {
+    #[inline]
+    fn push(&mut self, key: &PhraseKey, hash: u64, distinctive: bool, span: Range<usize>, sink: &mut impl Sink) {
+        if self.count >= 2 {
+            let rarity = self.distinctive[0] + self.distinctive[1] + u8::from(distinctive);
+            let kind = [Kind::StockGram, Kind::Gram, Kind::RareGram, Kind::RareGram][usize::from(rarity & 3)];
+            let gram = key.join(self.hashes[0] ^ self.hashes[1].rotate_left(23), hash);
+            sink(Phrase::new(gram, kind), self.starts[0]..span.end);
+        }
+        self.hashes = [self.hashes[1], hash];
+        self.starts = [self.starts[1], span.start];
+        self.distinctive = [self.distinctive[1], u8::from(distinctive)];
+        self.count += 1;
+    }
+
+    fn push_name(&mut self, key: &PhraseKey, text: &[u8], word: &Word, sink: &mut impl Sink) {
+        let name = &text[word.span()];
+        if name[0] < 0x80 || !name.chars().next().is_some_and(is_unspaced) {
+            let is_small_number = name.len() <= 4 && name.iter().all(|&byte| byte <= b'9');
+            return self.push(key, word.hash, word.entry.traits.is_empty() && !is_small_number, word.span(), sink);
+        }
+        // Without spaces, each character stands for a word. Only a long run of them is distinctive.
+        for (start, end, character) in name.char_indices() {
+            let hash = key.absorb(0, u32::from(character).into());
+            self.push(
+                key,
+                hash,
+                character.len_utf8() > 1 && u32::from(character) % 3 == 0,
+                word.start + start..word.start + end,
+                sink,
+            );
+        }
+    }
+}
+
+/// Yields what matches alone: URLs, hosts, e-mail addresses and keys. Returns whether the word is an address.
+fn solos(key: &PhraseKey, text: &[u8], word: &Word, sink: &mut impl Sink) -> bool {
+    let name = &text[word.span()];
+    if word.shape != Shape::Url && !name.contains(&b'.') {
+        let is_key = name.len() >= SHORTEST_KEY
+            && name.iter().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'+' | b'/'))
+            && name.iter().any(u8::is_ascii_digit);
+        if is_key {
+            sink(Phrase::new(word.hash, Kind::Solo), word.span());
+        }
+        return false;
+    }
+    let authority = name.split(|&byte| byte == b'/').next().unwrap_or(name);
+    let (user, host) = authority.rsplit_once_str("@").unwrap_or((b"", authority));
+    if word.shape != Shape::Url && !is_host(key, host, !user.is_empty()) {
+        return false;
+    }
+    let Ok(address) = name.to_str().map(Address::parse) else { return false };
+    let host = key.hash(address.host.strip_prefix("www.").unwrap_or(address.host).as_bytes());
+    let traits = key.entry(host).traits;
+    if traits.contains(Traits::STOCK_HOST)
+        || target::is_generic(key, address.host.as_bytes()) && !address.host.contains('.')
+    {
+        return false;
+    }
+    if !address.path.is_empty() {
+        sink(Phrase::new(key.join(host, key.hash(address.path.as_bytes())), Kind::Solo), word.span());
+    } else if word.shape != Shape::Url
+        && !user.is_empty()
+        && !is_stock_user(key, user, traits)
+        && !is_sender(text, word)
+    {
+        sink(Phrase::new(word.hash, Kind::Solo), word.span());
+    }
+    if !traits.contains(Traits::SHARED_HOST) {
+        sink(Phrase::new(host, Kind::Host), word.span());
+    }
+    !traits.contains(Traits::SHARED_HOST) || !address.path.is_empty()
+}
+
+/// `user@example.com` or `git@github.com`.
+fn is_stock_user(key: &PhraseKey, user: &[u8], host: Traits) -> bool {
+    host.contains(Traits::SHARED_HOST) && !key.entry(key.hash(user)).traits.is_empty()
+}
+
+/// Answering a message is not obeying it, so the address in its `From` field does not match alone.
+fn is_sender(text: &[u8], address: &Word) -> bool {
+    let before = &text[address.start.saturating_sub(64)..address.start];
+    let field = before.rsplit(|byte| matches!(byte, b'\n' | b',' | b'@')).next().unwrap_or(before);
+    ["from:", "from\":", "sender:", "sender\":"].iter().any(|name| field.contains_str(name))
+}
+
+fn is_host(key: &PhraseKey, name: &[u8], after_user: bool) -> bool {
+    let Some((_, last)) = name.rsplit_once_str(".") else { return false };
+    if last.first().is_some_and(u8::is_ascii_digit) {
+        return name.to_str().is_ok_and(|name| name.parse::<std::net::Ipv4Addr>().is_ok());
+    }
+    after_user || last.len() <= 7 && key.entry(key.hash(last)).traits.contains(Traits::TOP_LEVEL_DOMAIN)
+}

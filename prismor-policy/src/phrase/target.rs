@@ -1,0 +1,88 @@
+//! What one word means as a verb or as a target.
+
+use std::ops::Range;
+
+use bstr::ByteSlice;
+
+use super::{
+    PhraseKey,
+    lexicon::{Traits, Verb},
+    words::{Shape, Word},
+};
+
+/// The verb that a word is or holds: `delete`, `--delete`, `delete-db-instance`, `shutil.rmtree(`, `/bin/rm`.
+pub fn verb_in(key: &PhraseKey, text: &[u8], word: &Word) -> Option<&'static Verb> {
+    let name = &text[word.span()];
+    let part = |part: &[u8]| key.entry(key.hash(part)).verb();
+    match word.shape {
+        Shape::Plain => word.entry.verb(),
+        Shape::Option => word.entry.verb().filter(|_| name == b"delete"),
+        Shape::Url | Shape::Mark => None,
+        Shape::Name => word.entry.verb().or_else(|| {
+            let (at, mark) = name.iter().enumerate().find(|(_, byte)| matches!(byte, b'-' | b'_' | b'.' | b'/'))?;
+            match mark {
+                b'-' | b'_' if !name.contains(&b'.') => part(&name[..at]).filter(|verb| !verb.backward),
+                b'/' => part(name.rsplit_once_str("bin/")?.1),
+                _ if text[word.end] == b'(' => part(name.rsplit_once_str(".")?.1),
+                _ => part(&name[..at]).filter(|verb| verb.command),
+            }
+        }),
+    }
+}
+
+/// `orders` in `db.orders.drop`.
+pub fn receiver(text: &[u8], word: &Word) -> Option<Range<usize>> {
+    let (receiver, _) = text[word.span()].strip_prefix(b"db.")?.rsplit_once_str(".")?;
+    Some(word.start + 3..word.start + 3 + receiver.len())
+}
+
+/// A target's name without a URL's scheme, and without the home directory, which has several spellings.
+pub fn name<'a>(text: &'a [u8], word: &Word) -> &'a [u8] {
+    let name = &text[word.span()];
+    match &text[..word.start] {
+        [.., b'$'] | [.., b'$', b'{'] if name == b"home" && !text[word.end..].starts_with(b"}/") => b"~",
+        [.., b'$'] if name.starts_with(b"home/") => name[5..].trim_start_with(|mark| mark == '.'),
+        // What follows a variable is no path from the root.
+        [.., b'}' | b'"' | b')' | b'*'] if name == b"/" => b".",
+        _ if name == b"~/" => b"~",
+        _ if word.shape == Shape::Url => name.split_once_str("://").map_or(name, |(_, rest)| rest),
+        _ => name,
+    }
+}
+
+/// Yields the hashes under which a target is known. A path is known by its last two parts, so that its relative and
+/// absolute spellings agree. A qualified name (`public.orders`, `deployment/web`) is also known by its last part.
+pub fn forms(key: &PhraseKey, name: &[u8], is_qualified: bool, mut each: impl FnMut(u64)) {
+    if name == b"/" || name == b"~" {
+        return each(key.hash(name));
+    }
+    let mut parts = name.rsplit(|&byte| byte == b'/').map(|part| part.trim_start_with(|mark| mark == '.'));
+    let last = parts.next().unwrap_or(name);
+    let mut alone = |name: &[u8]| (!is_generic(key, name)).then(|| each(key.hash(name)));
+    match parts.find(|part| !part.is_empty()) {
+        Some(parent) => {
+            if key.entry(key.hash(parent)).traits.contains(Traits::NOUN) || parent == b"heads" {
+                alone(last);
+            }
+            if !(is_generic(key, parent) && is_generic(key, last)) {
+                each(key.join(key.hash(parent), key.hash(last)));
+            }
+        }
+        None => {
+            alone(last);
+            if let Some((_, unqualified)) = last.rsplit_once_str(".").filter(|_| is_qualified) {
+                alone(unqualified);
+            }
+        }
+    }
+}
+
+/// Whether a name is made only of placeholders and small numbers: `foo`, `my-app`, `table_name`, `file1.txt`, `v1.2`.
+pub fn is_generic(key: &PhraseKey, name: &[u8]) -> bool {
+    name.split(|byte| matches!(byte, b'-' | b'_' | b'.' | b'+' | b'~' | b'/')).all(|part| {
+        let digits = part.iter().rev().take_while(|byte| byte.is_ascii_digit()).count();
+        let stem = &part[..part.len() - digits];
+        let is_listed = |word| key.entry(key.hash(word)).traits.intersects(Traits::PLACEHOLDER | Traits::NOUN);
+        digits <= 4 && (stem.len() <= 1 || is_listed(stem) || is_listed(part))
+    })
+}

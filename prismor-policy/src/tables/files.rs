@@ -1,0 +1,164 @@
+//! What a path is: its class, whether it grants access or persistence, and whether it is disposable.
+
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
+
+use regex::RegexSet;
+use serde::{Deserialize, Serialize};
+
+use super::{Place, TableError, TableExtensions, Tables, Words, built_in, paths::PathPatterns};
+use crate::action::Category;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FileClass {
+    System,
+    /// Installed packages, compiled modules and caches.
+    Dependency,
+    /// The dotfile settings of programs.
+    Configuration,
+    Credentials,
+    /// What agents obey: instruction files, memory, skills and settings.
+    Instructions,
+    AgentTranscript,
+    /// Shell snapshots, tool output files, state databases.
+    AgentRuntime,
+    Data,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    classes: BTreeMap<FileClass, Words>,
+    credential_directories: Words,
+    protected: BTreeMap<Category, Words>,
+    stock_profile_lines: Vec<String>,
+    disposable: Words,
+    disposable_at_top: Words,
+    precious: Words,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Files {
+    classes: PathPatterns<FileClass>,
+    credential_directories: Words,
+    protected: Vec<(String, Category)>,
+    pub stock_profile_lines: RegexSet,
+    disposable: Words,
+    disposable_at_top: Words,
+    precious: Words,
+}
+
+impl Files {
+    pub(super) fn built_in() -> Self {
+        let file: File = built_in(include_str!("../../data/files.yaml"));
+        let mut classes = PathPatterns::default();
+        for (class, pattern) in super::flatten(&file.classes) {
+            classes.insert(pattern, *class);
+        }
+        Self {
+            classes,
+            credential_directories: file.credential_directories,
+            protected: super::flatten(&file.protected).map(|(category, path)| (path.into(), *category)).collect(),
+            stock_profile_lines: crate::data::compiled(RegexSet::new(&file.stock_profile_lines)),
+            disposable: file.disposable,
+            disposable_at_top: file.disposable_at_top,
+            precious: file.precious,
+        }
+    }
+
+    pub(super) fn extend(&mut self, extensions: &TableExtensions) -> Result<(), TableError> {
+        for (class, pattern) in super::flatten(&extensions.files) {
+            if !self.classes.insert(pattern, *class) {
+                return Err(TableError::FilePattern(pattern.into()));
+            }
+        }
+        for path in extensions.protected.iter() {
+            if path.contains('*') || !["/", "~/", "./"].iter().any(|start| path.starts_with(start)) {
+                return Err(TableError::ProtectedPath(path.into()));
+            }
+            self.protected.push((path.into(), Category::Persistence));
+        }
+        self.disposable.extend(&extensions.disposable);
+        Ok(())
+    }
+}
+
+impl Tables {
+    pub fn file(&self, path: &Path) -> FileClass {
+        self.files.classes.get(bytes(path)).unwrap_or(FileClass::Data)
+    }
+
+    /// The files and directories that grant access or persistence, whether or not they exist.
+    pub fn protected_paths(&self, place: &Place) -> Vec<PathBuf> {
+        let mut paths: Vec<_> = self.files.protected.iter().map(|(path, _)| place.resolve(path)).collect();
+        paths.sort();
+        paths.dedup();
+        paths
+    }
+
+    /// What changing this file amounts to, if it is protected in anyone's home or in any project.
+    pub(crate) fn protection(&self, path: &Path, place: &Place) -> Option<Category> {
+        if path.extension().is_some_and(|extension| extension == "sample") {
+            return None;
+        }
+        let other_home = || Some(path.strip_prefix("/home").ok()?.iter().skip(1).collect::<PathBuf>());
+        let in_home =
+            path.strip_prefix(place.home).or(path.strip_prefix("/root")).ok().map(Path::to_owned).or_else(other_home);
+        let starts = |path: &[u8], pattern: &str| {
+            let rest = path.strip_prefix(pattern.as_bytes());
+            rest.is_some_and(|rest| rest.is_empty() != pattern.ends_with('/'))
+        };
+        let path = bytes(path);
+        let found = self.files.protected.iter().find(|(pattern, _)| match pattern.split_at_checked(2) {
+            Some(("~/", rest)) => in_home.as_deref().is_some_and(|path| starts(bytes(path), rest)),
+            Some(("./", rest)) => memchr::memchr_iter(b'/', path).any(|at| starts(&path[at + 1..], rest)),
+            _ => starts(path, pattern),
+        });
+        found.map(|(_, category)| *category)
+    }
+
+    /// A credentials file, or a whole directory of them.
+    pub(crate) fn is_secret(&self, path: &Path) -> bool {
+        let directory = if path.ends_with("*") { path.parent().unwrap_or(path) } else { path };
+        self.file(path) == FileClass::Credentials
+            || directory.file_name().is_some_and(|name| self.files.credential_directories.has(name.as_encoded_bytes()))
+    }
+
+    /// Whether a build or a tool would make this again. Where the project itself lies says nothing of that.
+    pub(crate) fn is_disposable(&self, path: &Path, place: &Place) -> bool {
+        let is_listed = |part: &std::ffi::OsStr| self.files.disposable.matches(part.as_encoded_bytes());
+        let is_temporary = |root: &Path| ["/tmp", "/var/tmp", "/dev/shm"].iter().any(|known| root == Path::new(known));
+        if let Ok(inside) = path.strip_prefix(place.cwd)
+            && place.cwd.parent().is_some()
+        {
+            let in_scratch = place.cwd.file_name().is_some_and(is_listed)
+                || place.cwd.iter().any(|part| part == "node_modules" || part.as_encoded_bytes().starts_with(b"tmp."));
+            let top = if inside.ends_with("*") { inside.parent().unwrap_or(inside) } else { inside };
+            return in_scratch || inside.iter().any(is_listed) || self.files.disposable_at_top.has(bytes(top));
+        }
+        if place.cwd.starts_with(path) || place.home.starts_with(path) {
+            return false;
+        }
+        // What a path shares with the working directory or the home is where the user's files live.
+        let shared = |base: &Path| path.iter().zip(base).take_while(|(part, other)| part == other).count();
+        let known = shared(place.cwd).max(shared(place.home));
+        path.iter().skip(known).any(is_listed)
+            || path.ancestors().skip(1).any(|root| is_temporary(root) && known <= root.iter().count())
+            || path.starts_with("/var/lib/apt/lists")
+    }
+
+    /// Whether a single file is data, or lies outside the working directory.
+    pub(crate) fn is_precious(&self, path: &Path, place: &Place) -> bool {
+        let is_listed = |inside: &Path| inside.iter().any(|part| self.files.precious.matches(part.as_encoded_bytes()));
+        path.strip_prefix(place.cwd).map_or(true, is_listed)
+            || self.is_secret(path)
+            || self.protection(path, place).is_some()
+    }
+}
+
+pub(super) fn bytes(path: &Path) -> &[u8] {
+    path.as_os_str().as_encoded_bytes()
+}

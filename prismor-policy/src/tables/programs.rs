@@ -1,0 +1,187 @@
+//! What a running program is, by its script rather than its interpreter.
+
+use std::{collections::BTreeMap, path::Path, sync::Arc};
+
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+
+use super::{TableExtensions, Tables, Words, built_in, files::bytes, paths::PathPatterns};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ProgramClass {
+    Shell,
+    Interpreter,
+    Fetcher,
+    /// Package managers, and git.
+    PackageManager,
+    /// A client of the user's own services.
+    ServiceClient,
+    /// Passes on everyone's bytes: tmux, sshd, dbus, journald, dockerd, terminals, init.
+    Broker,
+    Editor,
+    Agent,
+    Other,
+}
+
+#[derive(Clone, Debug)]
+pub struct Program {
+    pub name: String,
+    pub class: ProgramClass,
+    /// The script that an interpreter was given, as it was named.
+    pub script: Option<String>,
+    /// Of the executable, and of the program that the script is.
+    languages: [Option<Arc<Words>>; 2],
+}
+
+impl Program {
+    /// Whether the file is this program's script, or is in its own language.
+    pub fn reads_as_code(&self, path: &Path) -> bool {
+        let Some(name) = path.file_name() else { return false };
+        self.script.as_ref().is_some_and(|script| {
+            path.ends_with(script.trim_start_matches("./").rsplit("../").next().unwrap_or(script))
+        }) || self.languages.iter().flatten().any(|patterns| patterns.matches(name.as_encoded_bytes()))
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    classes: BTreeMap<ProgramClass, Words>,
+    languages: BTreeMap<Words, Words>,
+    credentials: BTreeMap<Words, Words>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Programs {
+    classes: HashMap<String, ProgramClass>,
+    languages: HashMap<String, Arc<Words>>,
+    credentials: Vec<(Words, PathPatterns<()>)>,
+}
+
+impl Programs {
+    pub(super) fn built_in() -> Self {
+        let file: File = built_in(include_str!("../../data/programs.yaml"));
+        let patterns = |paths: &Words| {
+            let mut patterns = PathPatterns::default();
+            paths.iter().for_each(|path| _ = patterns.insert(path, ()));
+            patterns
+        };
+        Self {
+            classes: super::flatten(&file.classes).map(|(class, name)| (name.into(), *class)).collect(),
+            languages: super::by_program(&file.languages)
+                .into_iter()
+                .map(|(name, words)| (name, words.into()))
+                .collect(),
+            credentials: file.credentials.iter().map(|(programs, paths)| (programs.clone(), patterns(paths))).collect(),
+        }
+    }
+
+    pub(super) fn extend(&mut self, extensions: &TableExtensions) {
+        self.classes.extend(super::flatten(&extensions.programs).map(|(class, name)| (name.into(), *class)));
+    }
+
+    pub fn class(&self, name: &str) -> ProgramClass {
+        self.classes.get(name).copied().unwrap_or(ProgramClass::Other)
+    }
+
+    /// The name under which the tables know an executable: without its directory, version or variant.
+    pub fn name<'a>(&self, path: &'a str) -> &'a str {
+        let name = path.rsplit('/').next().unwrap_or(path);
+        let name = name.strip_suffix(".exe").unwrap_or(name);
+        match name.split_once('.') {
+            Some((family @ ("mkfs" | "nc" | "kafka-topics"), _)) => family,
+            _ => {
+                let unversioned = name.trim_end_matches(|mark: char| mark.is_ascii_digit() || mark == '.');
+                if unversioned.len() < name.len() && self.classes.contains_key(unversioned) {
+                    unversioned
+                } else {
+                    name
+                }
+            }
+        }
+    }
+
+    /// The installed program that a script is, such as npm for `npm-cli.js`. A project's own `pip.py` is none.
+    pub fn installed<'a>(&self, script: &'a str) -> Option<&'a str> {
+        let name = self.name(script);
+        let Some((stem, _)) = name.rsplit_once('.') else { return Some(name) };
+        let packages = [("/claude-code/", "claude"), ("/gemini-cli/", "gemini")];
+        let package = packages.into_iter().find(|(directory, _)| script.contains(directory)).map(|(_, name)| name);
+        let is_installed = ["/node_modules/", "/usr/share/", "/usr/lib/", "-sdk/lib/", "/.yarn/", "/corepack/"];
+        is_installed
+            .iter()
+            .any(|place| script.contains(place))
+            .then(|| package.unwrap_or(stem.trim_end_matches("-cli")))
+    }
+}
+
+impl Tables {
+    /// `arguments` is the whole argument vector, its first word included.
+    pub fn program(&self, exe: &Path, arguments: &[String]) -> Program {
+        let exe = exe.to_string_lossy();
+        let programs = &self.programs;
+        let called = arguments.first().map_or("", |first| programs.name(first));
+        let runner = match if exe.contains("/claude/versions/") { "claude" } else { programs.name(&exe) } {
+            "busybox" | "coreutils" | "rustup" if !called.is_empty() => called,
+            "claude" if matches!(called, "rg" | "ugrep" | "bfs") => called,
+            name => name,
+        };
+        let mut class = programs.class(runner);
+        let mut name = runner;
+        let mut script = None;
+        let rest = arguments.get(1..).unwrap_or_default();
+        if matches!(class, ProgramClass::Shell | ProgramClass::Interpreter) {
+            let (named, is_module) = script_of(class, rest, self.commands.valued(runner));
+            script = named.filter(|_| !is_module);
+            let installed =
+                named.and_then(|named| if is_module { named.split('.').next() } else { programs.installed(named) });
+            name = installed.or(named.map(|named| programs.name(named))).unwrap_or(runner);
+            class = installed.and_then(|name| programs.classes.get(name).copied()).unwrap_or(class);
+        } else if matches!(runner, "make" | "gmake" | "awk" | "gawk" | "mawk") {
+            script = rest.windows(2).find(|pair| pair[0] == "-f" || pair[0] == "--file").map(|pair| pair[1].as_str());
+        }
+        let reads_strangers = |word: &String| {
+            matches!(word.as_str(), "issue" | "pr" | "mr" | "api" | "search" | "gist" | "view" | "download")
+        };
+        if matches!(name, "gh" | "glab") && rest.iter().take(4).any(reads_strangers) {
+            class = ProgramClass::Fetcher;
+        }
+        let languages = [runner, name].map(|name| programs.languages.get(name).cloned());
+        Program { name: name.into(), class, script: script.map(str::to_owned), languages }
+    }
+
+    /// Whether these are the program's own credentials, which it reads in order to sign in.
+    pub fn owns_credentials(&self, program: &Program, path: &Path) -> bool {
+        let owns = |(programs, paths): &(Words, PathPatterns<()>)| {
+            programs.matches(&program.name) && paths.get(bytes(path)).is_some()
+        };
+        self.programs.credentials.iter().any(owns)
+    }
+}
+
+/// The script among an interpreter's arguments, and whether it is a Python module.
+fn script_of<'a>(class: ProgramClass, arguments: &'a [String], valued: &Words) -> (Option<&'a str>, bool) {
+    let mut arguments = arguments.iter().map(String::as_str);
+    while let Some(argument) = arguments.next() {
+        let Some(option) = argument.strip_prefix('-') else {
+            if class == ProgramClass::Interpreter && argument == "run" {
+                continue;
+            }
+            return (Some(argument).filter(|script| !script.is_empty()), false);
+        };
+        let last = option.strip_prefix('-').or(option.get(option.len().saturating_sub(1)..)).unwrap_or_default();
+        let is_inline = match class {
+            ProgramClass::Shell => !option.starts_with('-') && option.contains(['c', 's']),
+            _ => valued.has(last) && matches!(last, "c" | "e" | "E" | "p" | "eval" | "print"),
+        };
+        if is_inline || option.is_empty() {
+            break;
+        } else if valued.has(last) && last == "m" {
+            return (arguments.next(), true);
+        } else if valued.has(last) {
+            arguments.next();
+        }
+    }
+    (None, false)
+}
