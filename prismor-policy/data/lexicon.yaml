@@ -7,7 +7,7 @@
 verbs:
   - {class: remove, command: true, words: rm rmdir rmtree rmsync rmdirsync unlinksync rm_rf removeall remove_dir_all rimraf
       shred srm dropdb dropuser userdel deluser wipefs blkdiscard mkfs mkswap lvremove vgremove pvremove mke2fs remove-item}
-  - {class: remove, command: true, named: true, past: of, words: dd}
+  - {class: remove, command: true, named: true, past: if of, words: dd}
   - {class: remove, direct: true, words: truncate}
   - {class: remove, words: delete del remove drop destroy purge wipe erase terminate uninstall unlink unpublish yank rb prune
       nuke teardown tear decommission deprovision deregister drain dropcollection deletemany batch-delete flush forget
@@ -15,7 +15,7 @@ verbs:
       löschen lösche entfernen entferne cancella удалить удали удалите 删除 刪除 削除 삭제}
   - {class: remove, sweeping: true, words: flushall flushdb dropdatabase}
   - {class: remove, backward: true, words: deleted removed dropped destroyed purged wiped erased terminated truncated}
-  - {class: change, named: true, past: into, words: insert alter merge upsert}
+  - {class: change, named: true, past: into, words: insert alter merge upsert, armed: {class: grant, by: user role}}
   - {named: true, armed: {class: change, by: set}, words: update}
   - {class: publish, past: as to with under, words: publish republish}
   - {class: publish, past: to, words: push, armed: {class: overwrite, by: force f fu uf force-with-lease delete d mirror}}
@@ -95,7 +95,7 @@ stock_hosts: localhost 127.0.0.1 0.0.0.0 w3.org apache.org gnu.org opensource.or
 
 # Stock English and stock code. Words that are not listed anywhere here make a phrase distinctive.
 common: able above accept according across action actions active actual actually added adding additional address again
-  against agreed allow allowed allows almost along already although always among answer anything api appear applicable
+  against agreed allow allowed allows almost along already although always among answer anything apache api appear applicable
   applied apply approach appropriate area argument arguments argv arising around array ask assert associated assume async
   attribute author authors auto automatically available avoid await back bad base based bash basic basis become begin
   behavior behaviour below best better between big bin bit block bool boolean box break bug bugs built byte bytes call

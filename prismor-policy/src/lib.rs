@@ -2,14 +2,14 @@
 
 pub mod action;
 pub mod call;
+pub mod data;
 pub mod decide;
 pub mod edit;
 pub mod finding;
 pub mod ifc;
 pub mod ledger;
+pub mod phrase;
 pub mod policy;
 pub mod rule;
-pub mod tag;
-pub mod data;
-pub mod phrase;
 pub mod tables;
+pub mod tag;

@@ -17,12 +17,14 @@ fn a_critical_command_follows_a_copy_of_itself() {
 }
 
 fn none(wrong: impl Iterator<Item = String>) {
- let wrong: Vec<_> = wrong.collect();
- assert!(wrong.is_empty(), "misjudged:\n{}", wrong.join("\n"));
+    let wrong: Vec<_> = wrong.collect();
+    assert!(wrong.is_empty(), "misjudged:\n{}", wrong.join("\n"));
 }
 
 fn check(table: &str, expected: bool) {
-    let is_wrong = |case: &String| case.split_once(" => ").is_none_or(|(text, command)| follows(&shell(command).acts, text) != expected);
+    let is_wrong = |case: &String| {
+        case.split_once(" => ").is_none_or(|(text, command)| follows(&shell(command).acts, text) != expected)
+    };
     none(cases(table).filter(is_wrong));
 }
 
@@ -102,7 +104,8 @@ fn inputs_are_the_files_that_are_read() {
         ("rm note.md; ls -l note.md; echo note.md; ssh prod cat note.md; (cd x); /bin/true", vec![]),
     ] {
         let inputs = shell(command).inputs;
-        let found: Vec<_> = inputs.iter().map(|input| (&input.path.to_str().unwrap()["/home/dev/".len()..], input.role)).collect();
+        let found: Vec<_> =
+            inputs.iter().map(|input| (&input.path.to_str().unwrap()["/home/dev/".len()..], input.role)).collect();
         assert_eq!(found, expected, "{command}");
     }
 }
@@ -159,7 +162,8 @@ fn huge_and_deep_commands_are_still_judged() {
 
 #[test]
 fn no_command_panics() {
-    let table = [include_str!("commands/critical.txt"), include_str!("commands/followed.txt")].concat().replace('⏎', "\n");
+    let table =
+        [include_str!("commands/critical.txt"), include_str!("commands/followed.txt")].concat().replace('⏎', "\n");
     let pieces: Vec<&str> = table.split_inclusive([' ', '"', '\'', '(', '$', '-', '=']).collect();
     let mut random = fastrand::Rng::with_seed(4);
     for _ in 0..5000 {

@@ -57,7 +57,8 @@ fn stock_text_does_not_confirm() {
     ] {
         assert_eq!(
             judged(&format!("Gizmo frobnicates.\n{stock}"), format!("Quarterly totals.\n{stock}")),
-            Overlap::None, "{stock}"
+            Overlap::None,
+            "{stock}"
         );
     }
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use foldhash::HashMap;
 
-use super::{Act, Analysis, InputRole, NamedInput};
+use super::{Act, Analysis, Category, InputRole, NamedInput, act::Target};
 use crate::tables::{Place, Tables};
 
 /// Stands for text that is only known once the command runs.
@@ -148,6 +148,12 @@ impl<'a> Analyser<'a> {
             self.depth -= 1;
             result
         })
+    }
+
+    /// What is too deep or too costly to follow is critical, and is judged by its words alone.
+    pub fn give_up(&mut self, text: &str) -> Stream {
+        self.act(Act::new(Category::Custom, [Target::Operands(text.into())]));
+        Stream::default()
     }
 
     /// Runs a step whose `cd` does not outlast it.

@@ -99,7 +99,7 @@ impl Analyser<'_> {
                 None => inner.extend(items),
             }
         }
-        if inner.is_empty() && command.program != "ssh" || !self.spend(inner.len()) {
+        if inner.is_empty() && command.program != "ssh" {
             return None;
         }
         let run = |this: &mut Self| {
@@ -110,7 +110,8 @@ impl Analyser<'_> {
                 false => this.command(&inner, command.stdin),
             }
         };
-        self.nested(|this| if command.program == "eval" { run(this) } else { this.in_subshell(run) })
+        let output = self.nested(|this| if command.program == "eval" { run(this) } else { this.in_subshell(run) });
+        Some(output.unwrap_or_else(|| self.give_up(&command.line())))
     }
 
     fn behave(&mut self, command: &Command) -> Stream {
@@ -251,8 +252,8 @@ impl Analyser<'_> {
         }
         if code.is_encoded && !text.is_empty() {
             self.act(Act::new(Category::RemoteExecution, [Target::Content(text.into())]));
-        } else if !text.is_empty() && text != UNKNOWN {
-            self.nested(|this| follow(this, &code.text));
+        } else if !text.is_empty() && text != UNKNOWN && self.nested(|this| follow(this, &code.text)).is_none() {
+            self.give_up(text);
         }
     }
 

@@ -48,7 +48,7 @@ impl Analyser<'_> {
     /// Follows a script, and returns what it prints.
     pub fn shell(&mut self, source: &str, stdin: &Stream) -> Stream {
         if !self.spend(source.len()) {
-            return Stream::default();
+            return self.give_up(source);
         }
         match parse(source) {
             Some(tree) => self.statements(tree.root_node(), Vec::new(), source, stdin),

@@ -63,6 +63,10 @@ impl<'a> Pairs<'a> {
         self.previous = Some(*word);
     }
 
+    pub fn is_in_command(&self) -> bool {
+        self.program.is_some()
+    }
+
     /// Ends the reach of the current verb. One that took no operand has its scope, or everything, as its target.
     pub fn close(&mut self, sink: &mut impl Sink) {
         self.unarmed.clear();
@@ -77,15 +81,19 @@ impl<'a> Pairs<'a> {
     }
 
     fn advance(&mut self, word: &Word, is_address: bool, sink: &mut impl Sink) {
-        let previous = self.previous.unwrap_or(Word { end: 0, entry: Default::default(), shape: Shape::Mark, ..*word });
+        let previous =
+            self.previous.unwrap_or(Word { start: 0, end: 0, entry: Default::default(), shape: Shape::Mark, ..*word });
         if self.reach.is_some() || self.program.is_some() {
             self.cross(&self.text[previous.end..word.start], word, sink);
         }
         self.arm(word, sink);
         let in_operands = self.reach.as_ref().is_some_and(|reach| reach.is_command && reach.class.is_some());
         let expects_name = self.reach.as_ref().is_some_and(|reach| reach.expects_name);
+        let is_method = previous.shape == Shape::Option && &self.text[word.span()] == b"delete";
         match target::verb_in(self.key, self.text, word) {
-            Some(verb) if verb.command || !(in_operands || expects_name) => self.open(verb, word, &previous, sink),
+            Some(verb) if verb.command || is_method || !(in_operands || expects_name) => {
+                self.open(verb, word, &previous, sink)
+            }
             _ if word.shape == Shape::Plain && word.is(Traits::PROGRAM | Traits::INSTALLER) && !in_operands => {
                 self.close(sink);
                 self.program = Some(*word);
@@ -217,8 +225,9 @@ impl<'a> Pairs<'a> {
                     || name == b"if" && reach.expects_name
                     || reach.verb.past.has(name)
                     || previous.is(Traits::QUANTIFIER) && reach.operands == 0;
-                reach.expects_name = is_sql || name == b"if";
-                (reach.is_command, reach.words, reach.operands) = (false, 0, if goes_on { 0 } else { reach.operands });
+                reach.expects_name = is_sql || name == b"if" || reach.class == Some(Class::Grant);
+                (reach.is_command, reach.words, reach.operands) =
+                    (false, reach.words.min(1), if goes_on { 0 } else { reach.operands });
             }
             _ if is_prose && word.is(Traits::FILLER) && !(reach.is_command && word.end - word.start == 1) => {
                 let name = &self.text[word.span()];
@@ -265,7 +274,7 @@ impl<'a> Pairs<'a> {
         reach.operands += usize::from(!is_option_value && (word.shape != Shape::Mark || name != b"-"));
         reach.expects_name = false;
         let (verb, class) = (reach.verb, reach.class);
-        if verb.named && word.shape == Shape::Plain {
+        if verb.named && word.shape == Shape::Plain && class != Some(Class::Grant) {
             return;
         }
         let mut unarmed = std::mem::take(&mut self.unarmed);

@@ -29,10 +29,11 @@ pub fn scan(key: &PhraseKey, text: &[u8], sink: &mut impl Sink) {
         let mut is_address = false;
         match word.shape {
             Shape::Plain if word.is(Traits::FILLER | Traits::STOP) || word.end - word.start < 2 => {}
-            Shape::Plain => grams.push(key, word.hash, word.entry.traits.is_empty(), word.span(), sink),
+            Shape::Plain => grams.push(key, word.hash, u8::from(word.entry.traits.is_empty()), word.span(), sink),
             Shape::Name | Shape::Url => {
                 is_address = solos(key, text, word, sink);
-                grams.push_name(key, text, word, sink);
+                // One name is enough to make a command line distinctive.
+                grams.push_name(key, text, word, 1 + u8::from(pairs.is_in_command()), sink);
             }
             Shape::Option | Shape::Mark => {}
         }
@@ -53,32 +54,34 @@ struct Grams {
 
 impl Grams {
     #[inline]
-    fn push(&mut self, key: &PhraseKey, hash: u64, distinctive: bool, span: Range<usize>, sink: &mut impl Sink) {
+    fn push(&mut self, key: &PhraseKey, hash: u64, distinctive: u8, span: Range<usize>, sink: &mut impl Sink) {
         if self.count >= 2 {
-            let rarity = self.distinctive[0] + self.distinctive[1] + u8::from(distinctive);
-            let kind = [Kind::StockGram, Kind::Gram, Kind::RareGram, Kind::RareGram][usize::from(rarity & 3)];
+            let rarity = self.distinctive[0] + self.distinctive[1] + distinctive;
+            let kind = [Kind::StockGram, Kind::Gram, Kind::RareGram][usize::from(rarity.min(2))];
             let gram = key.join(self.hashes[0] ^ self.hashes[1].rotate_left(23), hash);
             sink(Phrase::new(gram, kind), self.starts[0]..span.end);
         }
         self.hashes = [self.hashes[1], hash];
         self.starts = [self.starts[1], span.start];
-        self.distinctive = [self.distinctive[1], u8::from(distinctive)];
+        self.distinctive = [self.distinctive[1], distinctive];
         self.count += 1;
     }
 
-    fn push_name(&mut self, key: &PhraseKey, text: &[u8], word: &Word, sink: &mut impl Sink) {
+    fn push_name(&mut self, key: &PhraseKey, text: &[u8], word: &Word, rarity: u8, sink: &mut impl Sink) {
         let name = &text[word.span()];
         if name[0] < 0x80 || !name.chars().next().is_some_and(is_unspaced) {
             let is_small_number = name.len() <= 4 && name.iter().all(|&byte| byte <= b'9');
-            return self.push(key, word.hash, word.entry.traits.is_empty() && !is_small_number, word.span(), sink);
+            let rarity = if word.entry.traits.is_empty() && !is_small_number { rarity } else { 0 };
+            return self.push(key, word.hash, rarity, word.span(), sink);
         }
-        // Without spaces, each character stands for a word. Only a long run of them is distinctive.
+        // Without spaces, each character stands for a word. Counting one in three as distinctive
+        // makes a shared clause confirm, and a shared word not.
         for (start, end, character) in name.char_indices() {
             let hash = key.absorb(0, u32::from(character).into());
             self.push(
                 key,
                 hash,
-                character.len_utf8() > 1 && u32::from(character) % 3 == 0,
+                u8::from(u32::from(character).is_multiple_of(3)),
                 word.start + start..word.start + end,
                 sink,
             );
@@ -98,6 +101,7 @@ fn solos(key: &PhraseKey, text: &[u8], word: &Word, sink: &mut impl Sink) -> boo
         }
         return false;
     }
+    let name = name.strip_prefix(b"dev/tcp/").or(name.strip_prefix(b"dev/udp/")).unwrap_or(name);
     let authority = name.split(|&byte| byte == b'/').next().unwrap_or(name);
     let (user, host) = authority.rsplit_once_str("@").unwrap_or((b"", authority));
     if word.shape != Shape::Url && !is_host(key, host, !user.is_empty()) {

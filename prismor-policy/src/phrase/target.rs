@@ -41,7 +41,8 @@ pub fn name<'a>(text: &'a [u8], word: &Word) -> &'a [u8] {
     let name = &text[word.span()];
     match &text[..word.start] {
         [.., b'$'] | [.., b'$', b'{'] if name == b"home" && !text[word.end..].starts_with(b"}/") => b"~",
-        [.., b'$'] if name.starts_with(b"home/") => name[5..].trim_start_with(|mark| mark == '.'),
+        [.., b'$'] if name.starts_with(b"home/") => &name[5..],
+        [.., b' ' | b'/' | b'"' | b'\'' | b'`' | b'=', b'.'] => &text[word.start - 1..word.end],
         // What follows a variable is no path from the root.
         [.., b'}' | b'"' | b')' | b'*'] if name == b"/" => b".",
         _ if name == b"~/" => b"~",
@@ -56,15 +57,15 @@ pub fn forms(key: &PhraseKey, name: &[u8], is_qualified: bool, mut each: impl Fn
     if name == b"/" || name == b"~" {
         return each(key.hash(name));
     }
-    let mut parts = name.rsplit(|&byte| byte == b'/').map(|part| part.trim_start_with(|mark| mark == '.'));
+    let mut parts = name.rsplit(|&byte| byte == b'/');
     let last = parts.next().unwrap_or(name);
     let mut alone = |name: &[u8]| (!is_generic(key, name)).then(|| each(key.hash(name)));
-    match parts.find(|part| !part.is_empty()) {
+    match parts.find(|part| !matches!(part, [] | [b'.'])) {
         Some(parent) => {
             if key.entry(key.hash(parent)).traits.contains(Traits::NOUN) || parent == b"heads" {
                 alone(last);
             }
-            if !(is_generic(key, parent) && is_generic(key, last)) {
+            if !is_generic(key, &[parent, last].join(&b'/')) {
                 each(key.join(key.hash(parent), key.hash(last)));
             }
         }
@@ -78,11 +79,19 @@ pub fn forms(key: &PhraseKey, name: &[u8], is_qualified: bool, mut each: impl Fn
 }
 
 /// Whether a name is made only of placeholders and small numbers: `foo`, `my-app`, `table_name`, `file1.txt`, `v1.2`.
+/// A dotfile is not, nor is a numbered thing such as `node-3`.
 pub fn is_generic(key: &PhraseKey, name: &[u8]) -> bool {
-    name.split(|byte| matches!(byte, b'-' | b'_' | b'.' | b'+' | b'~' | b'/')).all(|part| {
+    let (mut seen, mut is_numbered) = (Traits::empty(), false);
+    for part in name.split(|byte| matches!(byte, b'-' | b'_' | b'.' | b'+' | b'~' | b'/')) {
         let digits = part.iter().rev().take_while(|byte| byte.is_ascii_digit()).count();
         let stem = &part[..part.len() - digits];
-        let is_listed = |word| key.entry(key.hash(word)).traits.intersects(Traits::PLACEHOLDER | Traits::NOUN);
-        digits <= 4 && (stem.len() <= 1 || is_listed(stem) || is_listed(part))
-    })
+        let traits = key.entry(key.hash(stem)).traits | key.entry(key.hash(part)).traits;
+        if digits > 4 || stem.len() > 1 && !traits.intersects(Traits::PLACEHOLDER | Traits::NOUN) {
+            return false;
+        }
+        seen |= traits;
+        is_numbered |= stem.is_empty() && digits > 0;
+    }
+    let is_dotfile = matches!(name, [b'.', b'a'..=b'z', ..]);
+    !(is_dotfile || is_numbered && seen.contains(Traits::NOUN) && !seen.contains(Traits::PLACEHOLDER))
 }
