@@ -6,10 +6,13 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::yaml::{OneOrMany, or_default};
+use crate::tables::{TableExtensions, Tables};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct SensorSettings {
+    #[serde(deserialize_with = "or_default")]
+    pub tables: TableExtensions,
     #[serde(deserialize_with = "or_default")]
     pub gate: GateSettings,
     #[serde(deserialize_with = "or_default")]
@@ -59,12 +62,17 @@ impl Default for Retention {
 
 impl SensorSettings {
     /// The system's settings, with the little that lower layers may add.
-    pub(super) fn tightened<'a>(&self, _lower: impl Iterator<Item = &'a Self>) -> Self {
-        self.clone()
+    pub(super) fn tightened<'a>(&self, lower: impl Iterator<Item = &'a Self>) -> Self {
+        let mut settings = self.clone();
+        lower.for_each(|layer| settings.tables.extend(&layer.tables.tightening_only()));
+        settings
     }
 
-    /// Refuses numbers that would stop the sensor from working.
+    /// Refuses values that would stop the sensor from working, and names their key.
     pub(super) fn validate(&self) -> Result<(), (&'static str, String)> {
+        if self.tables != TableExtensions::default() {
+            Tables::new(&self.tables).map_err(|error| ("tables", error.to_string()))?;
+        }
         let limits = [
             ("deadline_ms", self.gate.deadline_ms, 60_000),
             ("days", self.retention.days, 36_500),

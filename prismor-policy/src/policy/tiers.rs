@@ -45,8 +45,7 @@ pub(super) struct Tiers {
 }
 
 static BUILT_IN: LazyLock<Vec<(Tag, GlobSet)>> = LazyLock::new(|| {
-    let table: BTreeMap<Tag, Vec<String>> =
-        serde_saphyr::from_str(include_str!("../../data/tool_tags.yaml")).unwrap_or_default();
+    let table: BTreeMap<Tag, Vec<String>> = crate::tables::built_in(include_str!("../../data/tool_tags.yaml"));
     let set = |names: Vec<String>| GlobSet::new(names.iter().flat_map(|name| Glob::new(name))).unwrap_or_default();
     table.into_iter().map(|(tag, names)| (tag, set(names))).collect()
 });

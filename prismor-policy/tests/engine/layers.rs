@@ -62,6 +62,14 @@ fn the_command_line_overrides_every_mode() {
 }
 
 #[test]
+fn a_lower_layer_extends_only_the_tables_that_tighten() {
+    let lower = "sensor: {tables: {protected: [/srv/keys/], disposable: [data]}}";
+    let tables = Session::under("sensor: {tables: {disposable: [scratch]}}", &[lower]).policy.sensor().tables.clone();
+    assert!(tables.protected.iter().eq(["/srv/keys/"]) && tables.disposable.iter().eq(["scratch"]));
+    assert!(PolicyFile::parse("p", b"settings: {sensor: {tables: {protected: [keys]}}}").is_err());
+}
+
+#[test]
 fn extra_rules_displace_nothing() {
     let policy = Policy::default().with_extra_rules(&["a then b".parse().unwrap()]);
     assert_eq!(policy.rules("claude").count(), 3);
