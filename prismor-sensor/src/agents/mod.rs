@@ -93,7 +93,7 @@ pub enum StartSource {
 }
 
 /// The names that the agents give to the event before a tool call.
-const BEFORE_TOOL: [&str; 2] = ["PreToolUse", "BeforeTool"];
+pub const BEFORE_TOOL: [&str; 2] = ["PreToolUse", "BeforeTool"];
 /// The same for the event after it.
 const AFTER_TOOL: [&str; 3] = ["PostToolUse", "PostToolUseFailure", "AfterTool"];
 /// The same for a prompt.

@@ -1,6 +1,9 @@
 //! The command line: one module a command.
 
+mod doctor;
+pub mod hook;
 mod ifc;
+mod install;
 mod names;
 pub mod output;
 pub mod provenance;
@@ -56,6 +59,9 @@ impl Global {
 enum Command {
     Tags(tags::Tags),
     Ifc(ifc::Ifc),
+    Install(install::Install),
+    Doctor(doctor::Doctor),
+    Hook(hook::Hook),
     Why(why::Why),
     Sessions(sessions::Sessions),
     Watch(watch::Watch),
@@ -70,6 +76,9 @@ impl Cli {
         match command {
             Command::Tags(tags) => tags.run(global),
             Command::Ifc(ifc) => ifc.run(global),
+            Command::Install(command) => command.run(global),
+            Command::Doctor(command) => command.run(global),
+            Command::Hook(command) => command.run(global),
             Command::Why(command) => command.run(global),
             Command::Sessions(command) => command.run(global),
             Command::Watch(command) => command.run(global),

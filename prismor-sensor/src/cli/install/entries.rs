@@ -1,0 +1,200 @@
+//! Our entries in an agent's settings. Everything else in the file stays as it was written.
+
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use anyhow::{Context, Result, anyhow};
+use jsonc_parser::cst::{CstArray, CstObject, CstObjectProp, CstRootNode};
+use jsonc_parser::{ParseOptions, json};
+use serde_json::Value;
+
+use super::{HookCommand, Level, files};
+use crate::agents::Agent;
+
+/// The events that the daemon needs.
+pub fn events(agent: Agent) -> &'static [&'static str] {
+    match agent {
+        Agent::Claude => &[
+            "SessionStart",
+            "InstructionsLoaded",
+            "UserPromptSubmit",
+            "PreToolUse",
+            "PostToolUse",
+            "PostToolUseFailure",
+            "Stop",
+            "SessionEnd",
+        ],
+        Agent::Codex => &["SessionStart", "UserPromptSubmit", "PreToolUse", "PostToolUse", "Stop", "SessionEnd"],
+        Agent::Gemini => &["SessionStart", "BeforeAgent", "BeforeTool", "AfterTool", "AfterAgent", "SessionEnd"],
+    }
+}
+
+/// An agent lets a call pass when its hook times out, so this is well above the hook's own deadlines.
+fn timeout(agent: Agent, event: &str) -> u64 {
+    let seconds = if event == "SessionEnd" { 3 } else { 60 };
+    if agent == Agent::Gemini { seconds * 1000 } else { seconds }
+}
+
+/// A settings file, which need not exist. Comments and trailing commas are read and kept.
+pub struct Settings {
+    path: PathBuf,
+    has_bom: bool,
+    tree: CstRootNode,
+    as_loaded: String,
+}
+
+/// One of our hooks in a settings file.
+pub struct Entry {
+    pub event: String,
+    pub hook: HookCommand,
+    /// The index of its group in the event, and its own in the group.
+    pub position: (usize, usize),
+    node: CstObject,
+    group: CstObject,
+    event_node: CstObjectProp,
+}
+
+impl Settings {
+    pub fn load(path: &Path) -> Result<Self> {
+        let text = match fs::read_to_string(path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => String::new(),
+            read => read.with_context(|| format!("cannot read {}", path.display()))?,
+        };
+        let body = text.trim_start_matches('\u{feff}');
+        // What no agent reads must not look like a working file.
+        let options = ParseOptions {
+            allow_loose_object_property_names: false,
+            allow_missing_commas: false,
+            allow_single_quoted_strings: false,
+            ..ParseOptions::default()
+        };
+        let tree = CstRootNode::parse(body, &options).map_err(|error| anyhow!("{}: {error}", path.display()))?;
+        Ok(Self { path: path.to_owned(), has_bom: body.len() < text.len(), as_loaded: tree.to_string(), tree })
+    }
+
+    pub fn value(&self) -> Value {
+        self.tree.to_serde_value().unwrap_or_default()
+    }
+
+    pub fn entries(&self) -> Vec<Entry> {
+        let objects = |array: Option<CstArray>| {
+            let elements = array.map(|array| array.elements()).unwrap_or_default();
+            elements.into_iter().enumerate().filter_map(|(index, node)| Some((index, node.as_object()?)))
+        };
+        let mut entries = Vec::new();
+        for event_node in self.hooks().map(|hooks| hooks.properties()).unwrap_or_default() {
+            for (group_index, group) in objects(event_node.array_value()) {
+                for (index, node) in objects(group.array_value("hooks")) {
+                    let Some(hook) = text_of(&node, "command").and_then(|text| HookCommand::parse(&text)) else {
+                        continue;
+                    };
+                    let (event, position) = (event_node.decoded_name().unwrap_or_default(), (group_index, index));
+                    entries.push(Entry {
+                        event,
+                        hook,
+                        position,
+                        node,
+                        group: group.clone(),
+                        event_node: event_node.clone(),
+                    });
+                }
+            }
+        }
+        entries
+    }
+
+    fn hooks(&self) -> Option<CstObject> {
+        self.tree.object_value()?.object_value("hooks")
+    }
+
+    /// Leaves exactly one entry for each event. An existing one keeps its place, since Codex's trust goes by place.
+    pub fn add(&self, agent: Agent, hook: &HookCommand) -> Result<()> {
+        let misshapen = |what: &str| format!("{}: {what}", self.path.display());
+        let root = self.tree.object_value_or_create().with_context(|| misshapen("not a JSON object"))?;
+        let hooks = root.object_value_or_create("hooks").with_context(|| misshapen("`hooks` is not an object"))?;
+        let command = hook.to_string();
+        let mut missing = events(agent).to_vec();
+        for entry in self.entries() {
+            let Some(index) = missing.iter().position(|&event| event == entry.event && entry.sees_every_tool()) else {
+                entry.remove();
+                continue;
+            };
+            missing.remove(index);
+            if entry.field("command") != command
+                && let Some(old) = entry.node.get("command")
+            {
+                old.set_value(command.as_str().into());
+            }
+        }
+        for event in missing {
+            let groups = hooks.array_value_or_create(event);
+            let groups = groups.with_context(|| misshapen(&format!("`hooks.{event}` is not a list")))?;
+            let (command, timeout) = (command.as_str(), timeout(agent, event));
+            groups.append(json!({ "hooks": [{ "type": "command", "command": command, "timeout": timeout }] }));
+        }
+        Ok(())
+    }
+
+    pub fn remove(&self) {
+        let entries = self.entries();
+        let had_any = !entries.is_empty();
+        entries.into_iter().for_each(Entry::remove);
+        if had_any
+            && self.hooks().is_some_and(|hooks| is_bare(&hooks))
+            && let Some(hooks) = self.tree.object_value().and_then(|root| root.get("hooks"))
+        {
+            hooks.remove();
+        }
+    }
+
+    /// Returns whether there was a change to save.
+    pub fn save(&self, level: Level) -> Result<bool> {
+        let text = self.tree.to_string();
+        if text == self.as_loaded {
+            return Ok(false);
+        }
+        let saved = if level == Level::System && is_bare(&text) && !self.path.is_symlink() {
+            fs::remove_file(&self.path)
+        } else {
+            let bom = if self.has_bom { "\u{feff}" } else { "" };
+            let mode = if level == Level::System { 0o644 } else { 0o600 };
+            files::replace(&self.path, format!("{bom}{text}").as_bytes(), mode)
+        };
+        saved.with_context(|| format!("cannot write {}", self.path.display()))?;
+        Ok(true)
+    }
+}
+
+impl Entry {
+    pub fn field(&self, name: &str) -> Value {
+        self.node.get(name).and_then(|field| field.value()?.to_serde_value()).unwrap_or_default()
+    }
+
+    pub fn matcher(&self) -> Option<String> {
+        text_of(&self.group, "matcher")
+    }
+
+    pub fn sees_every_tool(&self) -> bool {
+        self.matcher().is_none_or(|matcher| matches!(matcher.as_str(), "" | "*" | ".*"))
+    }
+
+    /// Takes with it the group and the event that it leaves empty.
+    fn remove(self) {
+        self.node.remove();
+        if self.group.array_value("hooks").is_some_and(|hooks| is_bare(&hooks)) {
+            self.group.remove();
+        }
+        if self.event_node.array_value().is_some_and(|groups| is_bare(&groups)) {
+            self.event_node.remove();
+        }
+    }
+}
+
+fn text_of(object: &CstObject, name: &str) -> Option<String> {
+    object.get(name)?.value()?.as_string_lit()?.decoded_value().ok()
+}
+
+/// Whether an object or a list holds nothing, not even a comment.
+fn is_bare(node: &impl ToString) -> bool {
+    node.to_string().chars().filter(|c| !c.is_whitespace()).count() == 2
+}
