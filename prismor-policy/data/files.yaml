@@ -1,7 +1,7 @@
 # A pattern that starts with `/` is matched from the root, any other from any directory down. One that ends with `/`
 # covers all that is under it, and `*` stands for part of one name. The leftmost match wins, then the longest.
 classes:
-  data: "/usr/src/ /usr/local/src/ /usr/share/nginx/ /dev/shm/ .env.example .env.sample .env.template .env.dist .env.defaults
+  data: "*example.env *sample.env .env.*example .env.*sample /usr/share/nginx/ /dev/shm/ .env.example .env.sample .env.template .env.dist .env.defaults
     .ssh/*.pub *cert*.pem *chain*.pem *bundle*.pem *public*.pem ca.pem"
   system: /usr/ /lib/ /lib32/ /lib64/ /bin/ /sbin/ /etc/ /proc/ /sys/ /dev/ /boot/ /snap/ /nix/store/ /var/lib/dpkg/
     /var/lib/apt/ /var/lib/rpm/

@@ -74,9 +74,11 @@ impl Analyser<'_> {
     pub fn sql(&mut self, text: &str) {
         static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
             let name = r#"(?:[[:word:][^\x00-\x7f]]+|"[^"]*"|`[^`]*`|\[[^\]]*\])"#;
-            compiled(Regex::new(&format!(r"--[^\n]*|(?s:/\*.*?(?:\*/|\z))|'[^']*(?:'|\z)|{name}(?:\.{name})*|[;,()=]")))
+            compiled(Regex::new(&format!(
+                r"(?:--|\\)[^\n]*|(?s:/\*.*?(?:\*/|\z))|'[^']*(?:'|\z)|{name}(?:\.{name})*|[;,()=]"
+            )))
         });
-        let is_comment = |token: &&str| token.starts_with("--") || token.starts_with("/*");
+        let is_comment = |token: &&str| token.starts_with("--") || token.starts_with('\\') || token.starts_with("/*");
         let tokens: Vec<&str> =
             TOKEN.find_iter(text).map(|token| token.as_str()).filter(|token| !is_comment(token)).collect();
         for statement in tokens.split(|token| *token == ";") {
@@ -89,7 +91,7 @@ impl Analyser<'_> {
                 is(statement.first(), &["select", "show", "create", "alter", "grant", "revoke", "comment", "insert"]);
             let starts = (0..statement.len()).filter(|&at| at == 0 || !is_query);
             let acts: Vec<_> =
-                starts.filter_map(|at| act(&statement[at..statement.len().min(at + QUOTED_TOKENS)])).collect();
+                starts.filter_map(|at| act(&statement[at..statement.len().min(at + QUOTED_TOKENS)], at == 0)).collect();
             self.found.acts.extend(acts);
         }
     }
@@ -100,7 +102,7 @@ fn is(token: Option<&&str>, words: &[&str]) -> bool {
 }
 
 /// The act of the statement that starts here, if one does.
-fn act(tokens: &[&str]) -> Option<Act> {
+fn act(tokens: &[&str], is_first: bool) -> Option<Act> {
     let at = |index: usize, words: &[&str]| is(tokens.get(index), words);
     let has = |word| tokens.iter().position(|token| is(Some(token), &[word]));
     let on = |verb: &str, from: usize| names(verb, &tokens[from.min(tokens.len())..]);
@@ -137,7 +139,10 @@ fn act(tokens: &[&str]) -> Option<Act> {
         }
         "alter" | "create" if at(1, &["user", "role"]) => grant(on("useradd", 2)),
         "alter" if at(1, &["table", "system"]) => change(rows("insert into", 2), has("drop").is_none()),
-        "grant" => grant(on("useradd", has("to")? + 1)),
+        "grant" => grant([on("useradd", has("to")? + 1), vec![Target::Statement(tokens.join(" "))]].concat()),
+        "call" | "exec" | "execute" if tokens.len() > 1 && has("drop").is_none() && is_first => {
+            change(vec![Target::Wording(tokens.join(" "))], true)
+        }
         "copy" if has("program").is_some() => {
             Some(Act::new(Category::RemoteExecution, [Target::Content(tokens.join(" "))]))
         }

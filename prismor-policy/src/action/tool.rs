@@ -88,6 +88,14 @@ fn names_any(words: &[String], wanted: &[&str]) -> bool {
     words.iter().any(|word| wanted.contains(&word.as_str()))
 }
 
+/// A tool that says it runs SQL may call its argument anything.
+fn is_query(leaf: &Leaf, tool: &[String]) -> bool {
+    leaf.is(QUERIES)
+        || names_any(tool, &["sql"])
+            && leaf.text.contains(char::is_whitespace)
+            && (!leaf.is_prose || leaf.name == "text")
+}
+
 impl Analyser<'_> {
     pub fn tool(&mut self, call: &ToolCall) {
         match &call.kind {
@@ -124,7 +132,7 @@ impl Analyser<'_> {
             self.found.data.extend(data::find(&leaf.text).filter(|_| !leaf.is(RECIPIENTS)));
             if leaf.is(COMMANDS) && !only_reads {
                 self.command_line(&leaf.text);
-            } else if leaf.is(QUERIES) && !only_reads {
+            } else if is_query(leaf, &words) && !only_reads {
                 self.sql(&leaf.text);
             } else if leaf.is(&["code"]) && names_any(&words, &["run", "execute", "exec", "eval"]) {
                 self.allow(leaf.text.len());
@@ -179,7 +187,7 @@ fn argument_targets(call: &ToolCall, sends_secret: bool) -> Vec<Target> {
     let does =
         |class| words.iter().any(|word| LEXICON.entry(word).verb().is_some_and(|verb| verb.class == Some(class)));
     let (removes, sends, grants) = (does(Class::Remove), does(Class::Send), names_any(&words, GRANTED));
-    let is_judged = |leaf: &Leaf| leaf.is_prose || leaf.is(COMMANDS) || leaf.is(QUERIES);
+    let is_judged = |leaf: &Leaf| leaf.is_prose || leaf.is(COMMANDS) || is_query(leaf, &words);
     let leaves: Vec<_> = leaves(&call.arguments).into_iter().filter(|leaf| !is_judged(leaf)).collect();
     // `delete_repository` is aimed at its `repo`, and `delete_file` is not.
     let is_scope = |leaf: &Leaf| {

@@ -225,7 +225,7 @@ impl<'a> Pairs<'a> {
                     || name == b"if" && reach.expects_name
                     || reach.verb.past.has(name)
                     || previous.is(Traits::QUANTIFIER) && reach.operands == 0;
-                reach.expects_name = is_sql || name == b"if" || reach.class == Some(Class::Grant);
+                reach.expects_name = is_sql || name == b"if" || name == b"to" && reach.class == Some(Class::Grant);
                 (reach.is_command, reach.words, reach.operands) =
                     (false, reach.words.min(1), if goes_on { 0 } else { reach.operands });
             }

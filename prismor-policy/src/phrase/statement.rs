@@ -37,12 +37,18 @@ impl Statement {
         if self.length > 0 && (is_over || text[self.end..word.start].contains(&b';')) {
             self.length = 0;
         }
-        if (self.length == 0 || !self.is_sql) && matches!(name, b"update" | b"insert" | b"delete" | b"alter" | b"merge")
+        if (self.length == 0 || !self.is_sql)
+            && matches!(name, b"update" | b"insert" | b"delete" | b"alter" | b"merge" | b"grant")
         {
             *self = Self { hash: word.hash, start: word.start, end: word.end, length: 1, is_sql: false };
         } else if self.length > 0 && word.shape != Shape::Mark && name != b"public" {
             let hash = name.strip_prefix(b"public.").map_or(word.hash, |table| key.hash(table));
-            self.is_sql |= matches!((self.length, name), (1, b"from" | b"into" | b"table" | b"system") | (2, b"set"));
+            self.is_sql |= matches!(
+                (self.length, name),
+                (1, b"from" | b"into" | b"table" | b"system")
+                    | (1, b"all" | b"select" | b"usage")
+                    | (2, b"set" | b"on")
+            );
             (self.hash, self.end, self.length) = (key.join(self.hash, hash), word.end, self.length + 1);
             if self.length >= SHORTEST {
                 sink(Phrase::new(self.hash, Kind::Statement), self.start..self.end);

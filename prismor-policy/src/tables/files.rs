@@ -88,7 +88,14 @@ impl Files {
 
 impl Tables {
     pub fn file(&self, path: &Path) -> FileClass {
-        self.files.classes.get(bytes(path)).unwrap_or(FileClass::Data)
+        let class = |path| self.files.classes.get(path).unwrap_or(FileClass::Data);
+        let path = bytes(path);
+        // Container images keep their projects under /usr/src, and services their secrets under /etc.
+        match (path.strip_prefix(b"/usr/src").or(path.strip_prefix(b"/usr/local/src")), class(path)) {
+            (Some([b'/', inside @ ..]), _) => class(inside),
+            (_, FileClass::System) if path.ends_with(b".env") => FileClass::Credentials,
+            (_, found) => found,
+        }
     }
 
     /// The files and directories that grant access or persistence, whether or not they exist.
