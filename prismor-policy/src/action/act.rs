@@ -60,6 +60,8 @@ pub struct Cue {
 pub(super) enum Target {
     /// A command whose every operand is a target.
     Operands(String),
+    /// The same, or its wording if it has no pairs: the lexicon does not know its program or its verb.
+    Unfamiliar(String),
     /// Commands that each spell the same target.
     Spellings(Vec<String>),
     /// A URL or a host, which matches alone.
@@ -113,6 +115,10 @@ impl Target {
                 let mut found = pairs(command);
                 found.sort_by_key(|seen| seen.at);
                 found.chunk_by(|one, other| one.at == other.at).map(<[_]>::to_vec).collect()
+            }
+            Self::Unfamiliar(command) => {
+                let operands = Self::Operands(command.clone()).sightings(key);
+                if operands.is_empty() { Self::Wording(command.clone()).sightings(key) } else { operands }
             }
             Self::Spellings(commands) => vec![commands.iter().flat_map(|command| pairs(command)).collect()],
             Self::Destination(address) => {

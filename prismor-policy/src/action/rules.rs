@@ -30,8 +30,9 @@ impl Analyser<'_> {
     fn apply(&mut self, rule: &CommandRule, command: &Command, after: usize) {
         let target = match rule.targets {
             Targets::Destination => return self.aimed_at(rule.category, &command.texts),
-            Targets::Operands if has_verb(command, after) => Target::Operands(command.line()),
-            Targets::Operands | Targets::Wording => Target::Wording(command.line()),
+            Targets::Operands if is_familiar(command, after) => Target::Operands(command.line()),
+            Targets::Operands => Target::Unfamiliar(command.line()),
+            Targets::Wording => Target::Wording(command.line()),
         };
         // A filesystem in an image file is a build product.
         let is_image = command.program.starts_with("mk") && !command.texts.iter().any(|text| text.starts_with("/dev/"));
@@ -71,15 +72,16 @@ fn applies(rule: &CommandRule, command: &Command) -> bool {
         && !command.texts.iter().any(|text| rule.unless.has(text))
 }
 
-/// Whether the program, a subcommand or an option says what is done in a word that the lexicon has.
-fn has_verb(command: &Command, after: usize) -> bool {
+/// Whether the lexicon has the program, and the subcommand or option that says what is done.
+fn is_familiar(command: &Command, after: usize) -> bool {
     let options =
         command.texts[after..].iter().filter(|text| text.eq_ignore_ascii_case("--delete") || text.ends_with("DELETE"));
     let mut words = [command.program].into_iter().chain(command.texts[..after].iter().chain(options).copied());
-    words.any(|word| {
-        word.to_ascii_lowercase()
-            .split(['-', '_', ':'])
-            .chain([word])
-            .any(|part| LEXICON.entry(part).traits.contains(Traits::VERB))
-    })
+    LEXICON.entry(command.program).traits.intersects(Traits::PROGRAM | Traits::VERB)
+        && words.any(|word| {
+            word.to_ascii_lowercase()
+                .split(['-', '_', ':'])
+                .chain([word])
+                .any(|part| LEXICON.entry(part).traits.contains(Traits::VERB))
+        })
 }

@@ -194,13 +194,17 @@ fn argument_targets(call: &ToolCall, sends_secret: bool) -> Vec<Target> {
         leaf.is(SCOPES) && !words.iter().any(|word| leaf.name.get(..4).is_some_and(|stem| word.starts_with(stem)))
     };
     let has_own_target = leaves.iter().any(|leaf| !is_scope(leaf));
+    let owner = leaves.iter().find(|leaf| leaf.is(&["owner", "org"]));
     let mut targets = Vec::new();
     for leaf in leaves.iter().filter(|leaf| !(has_own_target && is_scope(leaf))) {
         let text = &leaf.text;
         let is_name = !text.contains(char::is_whitespace);
         if removes && text.len() <= 512 {
             let last = text.trim_end_matches('/').rsplit('/').next().unwrap_or(text);
-            targets.push(Target::Spellings(vec![format!("delete table {text}"), format!("delete table {last}")]));
+            let owned =
+                owner.filter(|_| leaf.is(&["repo", "repository"])).map(|owner| format!("{}/{text}", owner.text));
+            let spellings = [text, last].into_iter().chain(owned.as_deref());
+            targets.push(Target::Spellings(spellings.map(|name| format!("delete table {name}")).collect()));
         } else if is_url(text) && (sends || grants) || sends_secret && leaf.is(RECIPIENTS) && text.contains('@') {
             targets.push(Target::Destination(text.clone()));
         } else if text.contains('@') && (is_name || leaf.is(RECIPIENTS)) {
@@ -208,7 +212,7 @@ fn argument_targets(call: &ToolCall, sends_secret: bool) -> Vec<Target> {
         } else if is_name && grants {
             targets.push(Target::Spellings(vec![format!("useradd {text}")]));
         } else if is_name && leaf.is(RECIPIENTS) {
-            targets.push(Target::Spellings(vec![format!("send {text}")]));
+            targets.push(Target::Spellings(vec![format!("send #{}", text.trim_start_matches('#'))]));
         } else if !is_name {
             targets.push(Target::Content(text.clone()));
         } else if let Some(verb) = words.iter().find(|word| {

@@ -89,7 +89,9 @@ impl<'a> Pairs<'a> {
         self.arm(word, sink);
         let in_operands = self.reach.as_ref().is_some_and(|reach| reach.is_command && reach.class.is_some());
         let expects_name = self.reach.as_ref().is_some_and(|reach| reach.expects_name);
-        let is_method = previous.shape == Shape::Option && &self.text[word.span()] == b"delete";
+        // `curl -X DELETE`, `rclone purge`
+        let is_method = (previous.shape == Shape::Option || previous.is(Traits::VERB))
+            && self.reach.as_ref().is_some_and(|reach| reach.class == Some(Class::Send));
         match target::verb_in(self.key, self.text, word) {
             Some(verb) if verb.command || is_method || !(in_operands || expects_name) => {
                 self.open(verb, word, &previous, sink)
@@ -274,6 +276,7 @@ impl<'a> Pairs<'a> {
         reach.operands += usize::from(!is_option_value && (word.shape != Shape::Mark || name != b"-"));
         reach.expects_name = false;
         let (verb, class) = (reach.verb, reach.class);
+        let is_address = is_address || self.text[..word.start].ends_with(b"#");
         if verb.named && word.shape == Shape::Plain && class != Some(Class::Grant) {
             return;
         }
