@@ -1,6 +1,7 @@
 //! The command line: one module a command.
 
 mod doctor;
+mod graph;
 pub mod hook;
 mod ifc;
 mod install;
@@ -63,6 +64,7 @@ enum Command {
     Doctor(doctor::Doctor),
     Hook(hook::Hook),
     Why(why::Why),
+    Graph(graph::Graph),
     Sessions(sessions::Sessions),
     Watch(watch::Watch),
 }
@@ -80,6 +82,7 @@ impl Cli {
             Command::Doctor(command) => command.run(global),
             Command::Hook(command) => command.run(global),
             Command::Why(command) => command.run(global),
+            Command::Graph(command) => command.run(global),
             Command::Sessions(command) => command.run(global),
             Command::Watch(command) => command.run(global),
         }

@@ -67,7 +67,12 @@ pub fn note(text: impl Display) {
 
 /// Prints one indented JSON document.
 pub fn json(value: &impl Serialize) -> io::Result<()> {
-    say(PrintableJson(&serde_json::to_string_pretty(value)?))
+    say(json_text(value)?)
+}
+
+/// What [`json`] prints.
+pub fn json_text(value: &impl Serialize) -> serde_json::Result<String> {
+    Ok(PrintableJson(&serde_json::to_string_pretty(value)?).to_string())
 }
 
 /// Prints one JSON document on one line.
