@@ -1,5 +1,6 @@
 //! The command line: one module a command.
 
+mod demo;
 mod doctor;
 mod graph;
 pub mod hook;
@@ -67,6 +68,7 @@ enum Command {
     Graph(graph::Graph),
     Sessions(sessions::Sessions),
     Watch(watch::Watch),
+    Demo(demo::Demo),
 }
 
 impl Cli {
@@ -85,6 +87,7 @@ impl Cli {
             Command::Graph(command) => command.run(global),
             Command::Sessions(command) => command.run(global),
             Command::Watch(command) => command.run(global),
+            Command::Demo(command) => command.run(),
         }
     }
 }
