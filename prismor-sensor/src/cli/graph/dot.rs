@@ -10,8 +10,8 @@ pub fn render(drawing: &Drawing<'_>) -> String {
     let mut in_lane = vec![Vec::new(); drawing.lanes.len()];
     let mut lines = vec![
         "digraph flows {".to_owned(),
-        r#"  graph [rankdir=LR, fontname="Helvetica", labeljust=l, style=filled, color="white", fillcolor="gray96"]"#
-            .into(),
+        r#"  graph [rankdir=LR, newrank=true, fontname="Helvetica", labeljust=l]"#.into(),
+        r#"  graph [style=filled, color=white, fillcolor=gray96]"#.into(),
         r#"  node [fontname="Helvetica", fontsize=11, style="filled,rounded"]"#.into(),
     ];
     for shape in &drawing.shapes {

@@ -1,7 +1,7 @@
 "use strict";
 
 const ROW = 46;
-const LANE_PADDING = 14;
+const LANE_PADDING = 16;
 const GAP = 24;
 
 /** How many arrows lead to each shape, by the longest way. A file that is rewritten in a loop is placed once. */
@@ -62,7 +62,7 @@ function arrange(shapes, arrows) {
   const columns = [];
   for (const block of blocks.values()) {
     const count = block.shapes.length;
-    block.rows = count <= 6 ? count : Math.max(6, Math.ceil(Math.sqrt(count) / 1.5));
+    block.rows = count <= 4 ? count : Math.max(4, Math.ceil(Math.sqrt(count) / 1.5));
     block.width = Math.ceil(count / block.rows) * block.pitch;
     rows.set(block.band, Math.max(rows.get(block.band) ?? 0, block.rows));
     (columns[block.depth] ??= []).push(block);

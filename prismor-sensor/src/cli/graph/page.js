@@ -5,7 +5,7 @@ const $ = (selector) => document.querySelector(selector);
 const drawing = JSON.parse($("#drawing").textContent);
 const [RED, GREY, FONT] = ["#d1242f", "#8c959f", "system-ui, sans-serif"];
 const MAX_RESULTS = 100;
-const MAX_ZOOM_TO_FIT = 1.3;
+const [READABLE_ZOOM, MAX_ZOOM_TO_FIT] = [0.7, 1.3];
 const isLarge = drawing.shapes.length > 500;
 
 function element(tag, text = "", ...children) {
@@ -40,9 +40,9 @@ const cy = cytoscape({
     ["node", {
       label: "data(label)", width: "data(width)", height: "data(height)", shape: "round-rectangle",
       "font-family": FONT, "font-size": 12, "text-valign": "center", "text-wrap": "wrap", "min-zoomed-font-size": 6,
-      color: "#1f2328", "background-color": "#fff", "border-width": 1, "border-color": GREY,
+      color: "#1f2328", "background-color": isLarge ? "#cfe0f7" : "#fff", "border-width": 1, "border-color": GREY,
     }],
-    ["node.file", { shape: "rectangle" }],
+    ["node.file", { shape: "rectangle", "background-color": "#e3e8ee" }],
     ["node.untrusted", { "background-color": "#fff1c2" }],
     ["node.blocked", { "border-color": RED, "border-width": 2, "z-index": 2 }],
     ["node.finding", { "font-weight": "bold" }],
@@ -85,6 +85,8 @@ function draw() {
   choose(null);
   search();
   frame(cy.nodes());
+  const first = shown.find((shape) => shape.kind === "finding") ?? shown[0];
+  if (first && cy.zoom() < READABLE_ZOOM) approach(cy.getElementById(first.id));
 }
 
 /** Lanes follow the canvas, and a tall lane's title stays in sight. */
@@ -93,6 +95,7 @@ function placeLanes() {
     const start = Math.max(0, top * cy.zoom() + cy.pan().y);
     const end = Math.min(cy.height(), (top + height) * cy.zoom() + cy.pan().y);
     for (const { style } of [stripe, title]) Object.assign(style, { top: `${start}px`, height: `${Math.max(0, end - start)}px` });
+    title.className = end - start < 16 ? "narrow closed" : end - start < 40 ? "narrow" : "";
   }
 }
 
@@ -113,11 +116,16 @@ function choose(node) {
   $("aside").scrollTop = 0;
 }
 
+/** Brings a node into view, with all that led to it if that can still be read. */
+function approach(node) {
+  frame(node.union(node.predecessors("node")));
+  if (cy.zoom() < 0.5) cy.zoom(READABLE_ZOOM).center(node);
+}
+
 function reveal(shape) {
   const node = cy.getElementById(shape.id);
   choose(node);
-  frame(node.union(node.predecessors("node")));
-  if (cy.zoom() < 0.6) cy.zoom(1).center(node);
+  approach(node);
 }
 
 /** Lists the matches, files first, or with nothing typed the findings. */

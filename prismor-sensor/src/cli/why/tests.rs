@@ -4,7 +4,7 @@ use std::process::Command;
 
 use super::*;
 use crate::store::query::Found;
-use crate::store::query::seed::CONFIRMED;
+use crate::store::query::seed::{CONFIRMED, POSSIBLE};
 use crate::store::query::tests::{Store, at};
 
 const HOSTILE: &[u8] = b"/tmp/\x1b[2J\n'$(echo x)\\\xe2\x80\xae\xff.md";
@@ -56,6 +56,20 @@ fn hostile_names_stay_text_and_long_chains_stay_narrow() {
     let text = plain(&store.ask(0, Query::Why(at("x")), Found::Artifact(file)));
     assert_eq!(text.matches(r"c\rp wrote /tmp/\u{1b}[2J\n'$(echo x)\\u{202e}\xff.md").count(), 40);
     assert!(text.lines().all(|line| line.chars().count() < 100));
+}
+
+#[test]
+fn possible_files_do_not_bury_a_confirmed_one() {
+    let store = Store::new();
+    let (seed, rows) = (store.seed(), &store.rows);
+    let by = seed.actor(Some(rows.sessions[0]), 0, "cc").unwrap();
+    for n in 0..=30 {
+        seed.write(by, seed.file(format!("/{n}")).unwrap(), rows.mark, if n < 30 { POSSIBLE } else { CONFIRMED }, None)
+            .unwrap();
+    }
+    let text = plain(&store.ask(0, Query::Forward(Subject::Origin(rows.origin)), Found::Nothing));
+    assert_eq!(text.matches("├─ cc wrote").count(), 6);
+    assert!(text.contains("├─ cc wrote /30  confirmed\n│  claude:research\n└─ … 25 more possible files"), "{text}");
 }
 
 #[test]

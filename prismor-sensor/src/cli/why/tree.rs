@@ -1,29 +1,53 @@
 //! Draws a trail as a tree.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use crate::cli::names;
 use crate::cli::output::{FAINT, GOOD, NAME, STRONG, counted, escaped, local_time, paint};
-use crate::protocol::views::{Direction, Origin, RecordedFinding, Step, Trail};
+use crate::protocol::views::{Direction, Evidence, Origin, RecordedFinding, Step, Trail};
 
 /// Past this depth, a line without branches runs straight down.
 const MAX_INDENT: usize = 8;
+/// How many files that only may hold the text, and lead nowhere, are listed under one step.
+const MAX_POSSIBLE_ENDS: usize = 5;
 
 struct Entry {
     edge: Option<i64>,
     lines: Vec<String>,
 }
 
-pub fn draw(trail: &Trail) -> String {
+/// What comes after each step, and after the origin.
+fn branches(trail: &Trail) -> HashMap<Option<i64>, Vec<Entry>> {
     let mut following: HashMap<Option<i64>, Vec<Entry>> = HashMap::new();
     for found in &trail.findings {
         let after = found.edge.filter(|&edge| trail.steps.iter().any(|step| step.act.edge == edge));
         following.entry(after).or_default().push(Entry { edge: None, lines: finding(found) });
     }
+    let leading: HashSet<i64> =
+        following.keys().copied().chain(trail.steps.iter().map(|it| it.after)).flatten().collect();
+    let mut possible_ends = BTreeMap::<_, usize>::new();
     for it in &trail.steps {
+        if it.act.direction == Direction::Write
+            && it.act.evidence <= Evidence::Possible
+            && !leading.contains(&it.act.edge)
+        {
+            let count = possible_ends.entry(it.after).or_default();
+            *count += 1;
+            if *count > MAX_POSSIBLE_ENDS {
+                continue;
+            }
+        }
         following.entry(it.after).or_default().push(Entry { edge: Some(it.act.edge), lines: step(it) });
     }
+    for (after, count) in possible_ends.into_iter().filter(|(_, count)| *count > MAX_POSSIBLE_ENDS) {
+        let rest = format!("… {}, which --json lists", counted(count - MAX_POSSIBLE_ENDS, "more possible file"));
+        following.entry(after).or_default().push(Entry { edge: None, lines: vec![paint(FAINT, rest)] });
+    }
+    following
+}
 
+pub fn draw(trail: &Trail) -> String {
+    let mut following = branches(trail);
     let mut lines = origin(&trail.origin);
     // Each holds an entry, its margin, and whether it is the last or the only one of its siblings.
     let mut pending = Vec::new();

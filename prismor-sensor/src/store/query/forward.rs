@@ -10,11 +10,11 @@ use crate::protocol::views::{Explanation, Origin, RecordedFinding, Subject, Trai
 use crate::store::chain::{self, Link};
 
 /// The most edges that a trail shows, but for those that join the last one to its origin.
-const MAX_SHOWN: usize = 300;
+const MAX_SHOWN: usize = 200;
 /// The most edges whose parents are looked up.
-const MAX_CLIMBED: usize = 1_000;
+const MAX_CLIMBED: usize = 600;
 /// The most edges with the origin's mark that are considered, besides those known to matter.
-const MAX_SAMPLED: usize = 3_000;
+const MAX_SAMPLED: usize = 2_000;
 const MAX_FINDINGS: usize = 50;
 
 /// The JSON array in the column has the origin, parameter 2. The text search spares parsing most rows.

@@ -56,9 +56,10 @@ impl Reader<'_> {
              ORDER BY f.verdict = 'deny' DESC, f.id DESC LIMIT ?3"
         );
         let edges = format!(
-            "SELECT e.id FROM edges e NOT INDEXED {ACTOR}
+            "SELECT min(e.id) FROM edges e NOT INDEXED {ACTOR}
              WHERE (e.writer IS NOT NULL OR e.mark != 0 AND (e.kind = 1 OR e.kind = 0 AND e.session IS NOT NULL))
-             AND {OWN} AND {CHOSEN} ORDER BY e.evidence >= 3 DESC, e.writer IS NOT NULL DESC, e.id DESC LIMIT ?3"
+             AND {OWN} AND {CHOSEN} GROUP BY e.artifact, e.kind, e.session, e.writer, e.mark, e.evidence
+             ORDER BY e.evidence >= 3 DESC, e.writer IS NOT NULL DESC, max(e.id) DESC LIMIT ?3"
         );
         let findings = self.ids(&findings, chosen)?.into_iter().map(Key::Finding);
         let mut cut = false;

@@ -185,11 +185,22 @@ fn a_flood_of_possible_marks_is_cut_and_hides_nothing_confirmed() {
     seed.confirm(late, &[rows.origin]).unwrap();
 
     let trail = store.trail(BOB, Query::Forward(Subject::Origin(rows.origin)), Found::Nothing);
-    assert!(trail.cut && trail.steps.len() <= 300);
+    assert!(trail.cut && trail.steps.len() <= 200);
     assert_eq!(told(&trail)[..6], STORY);
     assert_eq!(told(&trail).last().unwrap(), "cc Write /late.md confirmed");
     let graph: Graph = store.ask(BOB, Query::Graph { session: None, limit: 100 }, Found::Nothing);
     assert!(graph.cut && graph.nodes.len() < 110);
+}
+
+#[test]
+fn a_repeated_step_is_told_once() {
+    let store = Store::new();
+    let (seed, rows) = (store.seed(), &store.rows);
+    for _ in 0..3 {
+        seed.read(seed.actor(Some(rows.sessions[1]), BOB, "cat").unwrap(), rows.note).unwrap();
+    }
+    let trail = store.trail(0, Query::Forward(Subject::Origin(rows.origin)), Found::Nothing);
+    assert_eq!(told(&trail)[6..], ["cat Read /work/note.md confirmed"]);
 }
 
 #[test]

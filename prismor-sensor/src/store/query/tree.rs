@@ -1,6 +1,6 @@
 //! From edges to the steps that a person wants to read.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::{Reader, Result};
 use crate::protocol::views::{Direction, Origin, RecordedFinding, Step, Trail};
@@ -31,10 +31,19 @@ pub fn trail(origin: Origin, steps: Vec<Step>, findings: Vec<RecordedFinding>) -
         let enters = step.act.session.is_some() && before.is_none_or(|before| !same_actor(step, before));
         step.act.direction == Direction::Read && !enters && !cited(step)
     });
-    let steps = fold(steps, |step, _, next| {
+    let mut steps = fold(steps, |step, _, next| {
         let stays_with_its_writer = !next.is_empty()
             && next.iter().all(|next| next.act.direction == Direction::Write && same_actor(step, next));
         step.act.direction == Direction::Write && step.act.deleted && stays_with_its_writer
+    });
+    // A step that repeats one beside it and leads nowhere adds nothing.
+    let (leading, mut told): (HashSet<_>, _) = (steps.iter().filter_map(|step| step.after).collect(), HashSet::new());
+    steps.retain(|step| {
+        let act = &step.act;
+        let by = (act.session.as_ref().map(|session| session.id), act.uid);
+        told.insert((step.after, by, act.direction, act.path.0.clone(), act.evidence))
+            || leading.contains(&act.edge)
+            || cited(step)
     });
     Trail { origin, steps, findings, cut: false, private: false }
 }
