@@ -3,6 +3,7 @@
 #![cfg(test)]
 
 mod ifc;
+mod replay;
 mod tags;
 
 use std::fs;

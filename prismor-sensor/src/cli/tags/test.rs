@@ -14,6 +14,7 @@ use prismor_policy::rule::Rule;
 use serde::Serialize;
 
 use super::layers::Files;
+use super::{logs, reenact};
 use crate::cli::Global;
 use crate::cli::output::{self, BAD, FAINT, GOOD, NAME, WARNING, counted, escaped, paint, say};
 use crate::protocol::{RecordedSession, Request};
@@ -70,7 +71,7 @@ impl Test {
         let sessions: Vec<RecordedSession> = if self.logs.is_empty() {
             global.client()?.ask(Request::Calls { session: self.session.clone(), last: self.last.unwrap_or(5) })?
         } else {
-            let all = Vec::<RecordedSession>::new().into_iter();
+            let all = reenact::sessions(&policy, &logs::read(&self.logs)?)?.into_iter();
             let is_named = |found: &RecordedSession, name: &String| {
                 found.name.starts_with(name) || format!("{}:{}", found.agent, found.name).starts_with(name)
             };
