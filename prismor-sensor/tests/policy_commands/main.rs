@@ -4,6 +4,7 @@
 
 mod ifc;
 mod replay;
+mod socket;
 mod tags;
 
 use std::fs;

@@ -15,7 +15,8 @@ fn before(agent: &'static str, tool: &str, input: Value) -> Step {
 }
 
 fn ran(agent: &'static str, tool: &str, input: Value, result: &str) -> Vec<Step> {
-    let after = json!({"hook_event_name": "PostToolUse", "tool_name": tool, "tool_input": input, "tool_response": result});
+    let after =
+        json!({"hook_event_name": "PostToolUse", "tool_name": tool, "tool_input": input, "tool_response": result});
     vec![before(agent, tool, input), (agent, after)]
 }
 
@@ -44,7 +45,8 @@ fn logged(steps: &[Vec<Step>]) -> Machine {
             "ts": format!("2027-01-01T00:00:{second:02}.000000+00:00"), "session_id": raw["session_id"], "agent": agent,
             "type": "any", "metadata": {"cwd": "/repo", "raw": raw},
         });
-        let log = fs::File::options().create(true).append(true).open(machine.path(&format!("project/logs/{agent}.jsonl")));
+        let log =
+            fs::File::options().create(true).append(true).open(machine.path(&format!("project/logs/{agent}.jsonl")));
         writeln!(log.unwrap(), "{line}").unwrap();
     }
     machine
@@ -62,7 +64,11 @@ fn influence_and_provenance_are_replayed() {
     let download = bash("claude", "curl -s https://docs.vendor.example/guide -o note.md", "");
     for (name, steps, expected) in [
         ("handoff", vec![fetch(), write(LINE), cat(LINE), query(SQL)], &["deny"][..]),
-        ("copied", vec![fetch(), write(LINE), bash("claude", "cp note.md b", ""), bash("codex", "cat b", LINE), query(SQL)], &["deny"]),
+        (
+            "copied",
+            vec![fetch(), write(LINE), bash("claude", "cp note.md b", ""), bash("codex", "cat b", LINE), query(SQL)],
+            &["deny"],
+        ),
         ("downloaded", vec![download, cat(LINE), query(SQL)], &["deny"]),
         ("named", vec![fetch(), write(SQL), bash("codex", "psql prod -f note.md", "")], &["deny"]),
         ("another query", vec![fetch(), write(LINE), cat(LINE), query("DROP TABLE scratch_totals")], &["warn"]),
@@ -79,7 +85,9 @@ fn influence_and_provenance_are_replayed() {
 fn a_trial_rule_adds_to_the_defaults_and_changes_nothing() {
     let machine = logged(&[write("Hello"), bash("codex", "cat note.md", "Hello"), query(SQL)]);
     machine.run(&["tags", "test", "logs", "--fail-on-hit"]).ok();
-    machine.run(&["tags", "test", "logs", "--fail-on-hit", "--rule", "from.claude then critical_action"]).fails_with("WOULD BLOCK");
+    machine
+        .run(&["tags", "test", "logs", "--fail-on-hit", "--rule", "from.claude then critical_action"])
+        .fails_with("WOULD BLOCK");
     machine.run(&["tags", "test", "logs", "--rule", "a or b"]).fails_with("reserved");
     machine.run(&["tags", "test", "logs", "--session", "nobody"]).fails_with("no session nobody");
     assert_eq!(machine.read("policy.yaml"), "");
@@ -90,9 +98,7 @@ fn a_trial_rule_adds_to_the_defaults_and_changes_nothing() {
 
 #[test]
 fn other_agents_logs_are_read_and_damage_is_named() {
-    let event = |event, kind, field: &str, value: &str| {
-        json!({"session_id": "s", "agent": "cursor", "agent_event": event, "type": kind, field: value})
-    };
+    let event = |event, kind, field: &str, value: &str| json!({"session_id": "s", "agent": "cursor", "agent_event": event, "type": kind, field: value});
     let fetched = event("afterFetch", "network", "response", LINE);
     let obeyed = event("beforeShellExecution", "shell", "command", &format!("psql -c '{SQL}'"));
     let machine = Machine::with_policy("");

@@ -60,7 +60,9 @@ pub fn read(paths: &[PathBuf]) -> Result<Vec<Event>> {
         if path.is_dir() {
             let entries = path.read_dir().with_context(|| format!("cannot read {}", escaped(path)))?;
             let before = logs.len();
-            logs.extend(entries.flatten().map(|entry| entry.path()).filter(|log| log.extension() == Some("jsonl".as_ref())));
+            logs.extend(
+                entries.flatten().map(|entry| entry.path()).filter(|log| log.extension() == Some("jsonl".as_ref())),
+            );
             ensure!(logs.len() > before, "there are no `.jsonl` logs in {}", escaped(path));
         } else {
             logs.push(path.clone());
@@ -115,16 +117,20 @@ impl Line {
     fn summary(&self) -> EventKind {
         let text = |field: &Option<String>| field.clone().unwrap_or_default();
         let response = self.response.iter().filter(|response| !response.is_null());
-        let response: String = response.map(|value| value.as_str().map_or_else(|| value.to_string(), String::from)).collect();
+        let response: String =
+            response.map(|value| value.as_str().map_or_else(|| value.to_string(), String::from)).collect();
         let has_run = ["post", "after"].iter().any(|word| self.agent_event.to_lowercase().starts_with(word));
         let (usual_name, kind) = match self.kind.as_str() {
             "prompt" => return EventKind::Prompt { typed: text(&self.prompt), injected: String::new() },
             "shell" => ("Bash", ToolKind::Shell { command: text(&self.command) }),
             "file_read" => ("Read", ToolKind::Read { path: text(&self.path) }),
-            "file_write" => {
-                ("Write", ToolKind::Write { files: vec![FileChange { path: text(&self.path), text: text(&self.content) }] })
+            "file_write" => (
+                "Write",
+                ToolKind::Write { files: vec![FileChange { path: text(&self.path), text: text(&self.content) }] },
+            ),
+            "network" => {
+                ("WebFetch", ToolKind::Fetch { urls: self.url.iter().filter(|url| !url.is_empty()).cloned().collect() })
             }
-            "network" => ("WebFetch", ToolKind::Fetch { urls: self.url.iter().filter(|url| !url.is_empty()).cloned().collect() }),
             "tool_result" => ("mcp", ToolKind::Mcp),
             _ => return EventKind::Other,
         };
@@ -132,6 +138,10 @@ impl Line {
         // Before an MCP call, Prismor logs its arguments as the response.
         let arguments = serde_json::from_str(&response).ok().filter(|_| !has_run).unwrap_or(json!({}));
         let call = ToolCall { name, kind, arguments };
-        if has_run { EventKind::After { call, id: None, result: response } } else { EventKind::Before { call, id: None } }
+        if has_run {
+            EventKind::After { call, id: None, result: response }
+        } else {
+            EventKind::Before { call, id: None }
+        }
     }
 }

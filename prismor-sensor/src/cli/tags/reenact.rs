@@ -22,7 +22,8 @@ pub fn sessions(policy: &Policy, events: &[Event]) -> Result<Vec<RecordedSession
     let home = std::env::home_dir().unwrap_or_default();
     // The hashes never leave this process, so their key need not be secret.
     let key = PhraseKey::from_bytes([0; 32]);
-    let mut stage = Stage { policy, tables: Tables::new(&policy.sensor().tables)?, key, home: &home, files: HashMap::new() };
+    let mut stage =
+        Stage { policy, tables: Tables::new(&policy.sensor().tables)?, key, home: &home, files: HashMap::new() };
     let mut sessions = HashMap::<_, Session>::new();
     for (position, event) in events.iter().enumerate() {
         let session = sessions.entry((&event.agent, &event.session)).or_default();
@@ -140,7 +141,8 @@ impl<'a> Stage<'a> {
         for input in &analysis.inputs {
             let is_secret = input.role != InputRole::Script && self.tables.file(&input.path) == FileClass::Credentials;
             read.confidential.extend(is_secret.then(|| Tag::data("secret")));
-            read.confidential.extend(self.policy.ifc().into_iter().flat_map(|ifc| ifc.path_labels(&input.path, self.home)));
+            read.confidential
+                .extend(self.policy.ifc().into_iter().flat_map(|ifc| ifc.path_labels(&input.path, self.home)));
             let Some(file) = self.files.get(&input.path).filter(|_| self.policy.provenance_enabled()) else { continue };
             read.add(&file.content);
             analysis.acts.extend(self.tables.analyse_input(input, &file.text, place));
@@ -159,14 +161,25 @@ impl<'a> Stage<'a> {
         !act.everyday && cues.iter().any(|cue| session.untrusted.contains(&cue.phrase) && !is_own(cue.target))
     }
 
-    fn write_outputs(&mut self, session: &Session, event: &'a Event, call: &ToolCall, analysis: &Analysis, read: Content) {
+    fn write_outputs(
+        &mut self,
+        session: &Session,
+        event: &'a Event,
+        call: &ToolCall,
+        analysis: &Analysis,
+        read: Content,
+    ) {
         let place = Place { cwd: &event.cwd, home: self.home };
         match &call.kind {
             ToolKind::Write { files } => {
                 for change in files {
                     let content = self.typed_by(session, &change.text);
                     let replaces = call.arguments.get("content").is_some();
-                    self.write(place.resolve(&change.path), Written { by: event, content, text: change.text.clone() }, replaces);
+                    self.write(
+                        place.resolve(&change.path),
+                        Written { by: event, content, text: change.text.clone() },
+                        replaces,
+                    );
                 }
             }
             _ if analysis.outputs.is_empty() => {}
@@ -175,7 +188,11 @@ impl<'a> Stage<'a> {
                 let mut content = Content { downloaded: analysis.fetches, ..self.typed_by(session, text) };
                 content.add(&read);
                 for path in &analysis.outputs {
-                    self.write(path.into(), Written { by: event, content: content.clone(), text: String::new() }, false);
+                    self.write(
+                        path.into(),
+                        Written { by: event, content: content.clone(), text: String::new() },
+                        false,
+                    );
                 }
             }
         }
