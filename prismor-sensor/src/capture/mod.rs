@@ -1,6 +1,7 @@
 //! Turns what the kernel sees into one ordered stream of [`Event`]s.
 
 mod event;
+pub mod fanotify;
 
 use std::os::fd::BorrowedFd;
 use std::path::Path;

@@ -1,0 +1,96 @@
+//! Capture without eBPF, for files only. `docs/fanotify.md` says what it misses.
+//!
+//! Notifications come after the fact, when `cp` has long exited. So every open is also held for the moment that it
+//! takes to note who the opener is and where it descends from.
+
+mod mounts;
+mod processes;
+mod record;
+mod recorder;
+mod task;
+mod tracker;
+mod watchdog;
+
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+
+use anyhow::{Context, Result};
+
+use self::recorder::Recorder;
+use self::watchdog::Watchdog;
+use super::{Capture, Event, Files, Follow, Losses, Mode, ObjectId, Pid};
+
+pub struct Fanotify {
+    recorder: Arc<Recorder>,
+    files: Arc<dyn Files>,
+    watchdog: Watchdog,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Fanotify {
+    /// `files` must identify a descriptor without opening anything, since it does so while other opens wait.
+    pub fn start(files: Arc<dyn Files>, buffer_bytes: usize) -> Result<Self> {
+        let recorder = Recorder::new(Arc::clone(&files), buffer_bytes).context("fanotify cannot be started")?;
+        let recorder = Arc::new(recorder);
+        let (watchdog, pulse) = Watchdog::start(recorder.group()).context("fanotify's watchdog cannot be started")?;
+        let mounts = mounts::Mounts::open()?;
+        mounts.mark(recorder.group())?;
+        let shared = Arc::clone(&recorder);
+        let thread = thread::Builder::new().name("fanotify".into()).spawn(move || shared.run(&mounts, &pulse))?;
+        Ok(Self { recorder, files, watchdog, thread: Some(thread) })
+    }
+}
+
+impl Drop for Fanotify {
+    fn drop(&mut self) {
+        // The thread ends when the watchdog's end of their socket closes.
+        self.watchdog.stop();
+        self.thread.take().map(JoinHandle::join);
+    }
+}
+
+impl Capture for Fanotify {
+    fn mode(&self) -> Mode {
+        Mode::Fanotify
+    }
+
+    fn readiness(&self) -> BorrowedFd<'_> {
+        self.recorder.ready.as_fd()
+    }
+
+    fn drain(&mut self, each: &mut dyn FnMut(Event<'_>)) {
+        // `each` may open files, which only the recorder can let through, so it runs outside the recorder's lock.
+        for record in self.recorder.take() {
+            each(record.event());
+        }
+    }
+
+    fn follow(&mut self, pid: Pid, follow: Follow) {
+        self.recorder.tracker().processes.follow(pid, follow);
+    }
+
+    fn ignore(&mut self, pid: Pid) {
+        self.recorder.tracker().processes.ignore(pid);
+    }
+
+    fn watch(&mut self, object: ObjectId) {
+        if let ObjectId::File(id) = object {
+            self.recorder.tracker().watch(id);
+        }
+    }
+
+    fn unwatch(&mut self, object: ObjectId) {
+        if let ObjectId::File(id) = object {
+            self.recorder.tracker().unwatch(id);
+        }
+    }
+
+    fn losses(&self) -> Losses {
+        self.recorder.tracker().queue.losses
+    }
+
+    fn files(&self) -> Arc<dyn Files> {
+        Arc::clone(&self.files)
+    }
+}
