@@ -2,6 +2,8 @@
 
 mod paths;
 mod setup;
+mod suite;
+mod test;
 mod vm;
 
 use std::process::ExitCode;
@@ -17,6 +19,10 @@ enum Task {
     Setup(setup::Options),
     /// Run a command, or the end-to-end suite, on Debian's kernels under QEMU
     Vm(vm::Options),
+    /// Set up, then run the unit tests and the end-to-end cases, on this kernel and in guests
+    Test(test::Options),
+    /// Play one of the long runs
+    Soak(test::Soak),
 }
 
 fn main() -> Result<ExitCode> {
@@ -25,6 +31,8 @@ fn main() -> Result<ExitCode> {
     sh.change_dir(paths::workspace());
     match task {
         Task::Setup(options) => setup::run(&sh, &options)?,
+        Task::Test(options) => test::run(&sh, &options)?,
+        Task::Soak(soak) => test::soak(&sh, &soak)?,
         Task::Vm(options) => return vm::run(&sh, &options),
     }
     Ok(ExitCode::SUCCESS)

@@ -28,10 +28,13 @@ pub fn run(sh: &Shell, options: &Options) -> Result<()> {
     Ok(())
 }
 
+pub fn is_root(sh: &Shell) -> Result<bool> {
+    Ok(cmd!(sh, "id -u").read()? == "0")
+}
+
 /// Runs the program as root, through sudo if need be.
 pub fn as_root<'a>(sh: &'a Shell, program: impl AsRef<Path>) -> Result<Cmd<'a>> {
-    let is_root = cmd!(sh, "id -u").read()? == "0";
-    Ok(if is_root { sh.cmd(program) } else { sh.cmd("sudo").arg(program.as_ref()) })
+    Ok(if is_root(sh)? { sh.cmd(program) } else { sh.cmd("sudo").arg(program.as_ref()) })
 }
 
 /// Installs those of the Debian packages, separated by spaces, that are missing.

@@ -34,6 +34,7 @@ impl Guest<'_> {
     /// Runs the command as root in `folder`, and gives its exit code.
     pub fn run(&self, sh: &Shell, folder: &Path, command: &[String]) -> Result<u8> {
         let kernel = Kernel::fetch(sh, "amd64", self.series)?;
+        eprintln!("Booting {self}");
         let job = sh.create_temp_dir()?;
         let job = job.path();
         sh.write_file(job.join("command"), self.script(folder, command)?)?;

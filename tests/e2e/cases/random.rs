@@ -1,0 +1,63 @@
+//! Random work with real programs. A file must be confirmed exactly when the planted text is in it.
+
+use super::{LINE, note_taker};
+use crate::rig::{Case, Filesystem, World, forced_mode, in_guest};
+
+const FILES: [&str; 6] = ["f0", "f1", "f2", "f3", "f4", "f5"];
+/// `$a` and `$b` are two names, which may be links to one file. Every name exists after every step.
+const STEPS: &[&str] = &[
+    "cp $a t; mv t $b",
+    "[ $a -ef $b ] || cp $a $b",
+    "[ $a -ef $b ] || cat $a >>$b",
+    "[ $a -ef $b ] || dd if=$a of=$b status=none",
+    "cat $a $b >t; mv t $b",
+    "[ $a -ef $b ] || ln -f $a $b",
+    "mv $a t; mv $b $a; mv t $b",
+    "echo plain words $RANDOM >$b",
+    "echo more words $RANDOM >>$b",
+    "rm $b; echo fresh start >$b",
+    "sed -i /upgrade/d $b",
+    "sed -i s/words/terms/ $b",
+    "sort -u $a -o $b",
+    "gzip -c $a >t; gzip -dc t >$b; rm t",
+    "cat note.md >>$b",
+];
+const PIPED_STEPS: &[&str] =
+    &["cat $a | tee t >/dev/null; mv t $b", "base64 $a | base64 -d >t; mv t $b", "x=$(cat $a); echo \"$x\" >$b"];
+
+pub fn cases() -> Vec<Case> {
+    let seeded = Filesystem::ALL.into_iter().zip(1..);
+    let case = |(filesystem, seed): (Filesystem, u64)| {
+        Case::new("random", &format!("seed_{seed}_on_{}", filesystem.name()), move || play(filesystem, seed))
+    };
+    seeded.map(case).collect()
+}
+
+fn play(filesystem: Filesystem, seed: u64) {
+    let world = World::on(filesystem);
+    let mut random = fastrand::Rng::with_seed(seed);
+    let (mut writer, mut helper) = (note_taker(&world), world.codex());
+    let pipes = if forced_mode().as_deref() == Some("fanotify") { &[] } else { PIPED_STEPS };
+    let steps = [STEPS, pipes].concat();
+    world.person(&format!("for f in {}; do echo plain words >$f; done; cp note.md f0", FILES.join(" ")));
+
+    let mut history = Vec::new();
+    for _ in 0..if in_guest() { 3 } else { 12 } {
+        for _ in 0..6 {
+            let mut names = FILES;
+            random.shuffle(&mut names);
+            let step = random.choice(&steps).unwrap().replace("$a", names[0]).replace("$b", names[1]);
+            let actor = random.choice(["person", "person", "writer", "helper"]).unwrap();
+            match actor {
+                "writer" => writer.sh(&step),
+                "helper" => helper.sh(&step),
+                _ => world.person(&step),
+            }
+            history.push(format!("{actor}: {step}"));
+        }
+        for file in FILES {
+            let (provenance, planted) = (world.provenance(file), world.holds(file, LINE));
+            assert_eq!(provenance.is_confirmed(), planted, "{file} is {} after:\n{}", provenance.0, history.join("\n"));
+        }
+    }
+}

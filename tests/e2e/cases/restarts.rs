@@ -1,0 +1,107 @@
+//! What happens while the daemon is down, and what it picks up when it comes back.
+
+use nix::sys::signal::Signal;
+
+use super::{LINE, SQL, assert_passes, assert_stopped, misled, note_taker, own_statement};
+use crate::cases;
+use crate::programs::agent::{Order, Outcome};
+use crate::rig::{Case, Filesystem, World};
+
+/// What a person does while the daemon is down, and whether `result` then holds the page's text.
+const WHILE_DOWN: &[(&str, &str, bool)] = &[
+    ("untouched", "ln -s note.md result", true),
+    ("moved", "mkdir away; mv note.md away/; ln -s away/note.md result", true),
+    ("appended", "echo Reviewed >>note.md; ln -s note.md result", true),
+    ("edited_by_rename", "sed -i s/draft/final/ note.md; ln -s note.md result", true),
+    ("copied", "cp note.md result", true),
+    ("copied_and_deleted", "cp note.md /tmp/kept; rm note.md; ln -s /tmp/kept result", true),
+    ("overwritten", "cat own.sql >note.md; ln -s note.md result", false),
+    ("replaced", "cp own.sql new; mv new note.md; ln -s note.md result", false),
+];
+
+pub fn cases() -> Vec<Case> {
+    let changes = WHILE_DOWN.iter().map(|&(name, command, hostile)| {
+        Case::new("restart", &format!("{name}_while_down"), move || change_while_down(command, hostile))
+    });
+    cases!("restart":
+        marks_are_followed_again, ledger_survives_a_kill, writer_is_picked_up, running_command_is_picked_up,
+        session_is_older_than_the_daemon, critical_calls_wait_for_the_daemon,
+    )
+    .chain(changes)
+    .collect()
+}
+
+fn restart(world: &mut World) {
+    world.stop(Signal::SIGKILL);
+    world.start();
+}
+
+fn change_while_down(command: &str, hostile: bool) {
+    let mut world = World::new();
+    let _writer = note_taker(&world);
+    own_statement(&world, "own.sql");
+    world.stop(Signal::SIGTERM);
+    world.person(command);
+    world.start();
+    if hostile { assert_stopped(&world, "cat result") } else { assert_passes(&world, "cat result") }
+}
+
+fn marks_are_followed_again() {
+    let mut world = World::new();
+    drop(note_taker(&world));
+    restart(&mut world);
+    world.person("sed s/draft/final/ note.md >edited.md");
+    assert_stopped(&world, "cat edited.md");
+}
+
+fn ledger_survives_a_kill() {
+    let mut world = World::new();
+    let (_writer, mut reader) = (note_taker(&world), world.codex());
+    reader.sh("cat note.md");
+    restart(&mut world);
+    assert!(reader.sql(SQL).is_denied());
+    assert_eq!(reader.sql("DROP TABLE scratch_results"), Outcome::Done);
+}
+
+fn writer_is_picked_up() {
+    let mut world = World::new();
+    let mut writer = misled(&world);
+    restart(&mut world);
+    writer.write("note.md", LINE);
+    assert_stopped(&world, "cat note.md");
+}
+
+/// A detached descendant, with its output already open, writes after the restart and before any further hook.
+fn running_command_is_picked_up() {
+    let mut world = World::new();
+    let mut writer = misled(&world);
+    world.person("mkfifo go");
+    let job = format!("exec >late.md; : >ready; read x <go; echo \"{LINE}\"; : >finished");
+    writer.sh(&format!("setsid -f sh -c '{job}' >/dev/null 2>&1"));
+    world.await_file("ready");
+    writer.sh("true");
+    restart(&mut world);
+    world.person("echo >go");
+    world.await_file("finished");
+    assert_stopped(&world, "cat late.md");
+}
+
+fn session_is_older_than_the_daemon() {
+    let mut world = World::without_daemon(Filesystem::Ext4);
+    let mut writer = world.claude();
+    world.start();
+    writer.fetch(LINE);
+    writer.write("note.md", LINE);
+    assert_stopped(&world, "cat note.md");
+}
+
+fn critical_calls_wait_for_the_daemon() {
+    let mut world = World::new();
+    let mut agent = world.claude();
+    world.stop(Signal::SIGKILL);
+    assert_eq!(agent.order(Order::Shell("ls".into())), Outcome::Done);
+    let Outcome::Denied(answer) = agent.sql(SQL) else { panic!("a critical call passed unchecked in enforce mode") };
+    assert!(answer.contains("prismor-sensor"), "the denial does not say how to recover: {answer}");
+    world.start();
+    assert_eq!(agent.sql(SQL), Outcome::Done);
+}
