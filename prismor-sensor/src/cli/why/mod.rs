@@ -87,7 +87,7 @@ fn about_file(file: &Provenance) -> String {
         if file.deleted { ["is deleted. It held", "is deleted. It may have held"] } else { ["holds", "may hold"] };
     let state = match file.evidence {
         Evidence::None => paint(GOOD, format!("{holds} no untrusted text")),
-        Evidence::Possible => format!("{may_hold} untrusted text, but none was found in it"),
+        Evidence::Possible => format!("{may_hold} untrusted text, but none is confirmed"),
         Evidence::Incomplete => format!("{may_hold} untrusted text: part of its history was lost"),
         Evidence::Confirmed => format!("{holds} untrusted text"),
         Evidence::Whole => format!("{holds} nothing but downloaded text"),

@@ -60,7 +60,10 @@ impl Reader<'_> {
         origins.sort_by_key(|origin| Reverse((confirmed.contains(origin), *origin)));
         let still_confirmed = origins.iter().take_while(|origin| confirmed.contains(origin)).count();
 
+        // Origin 0 stands for whatever capture missed.
+        let missed = self.id("SELECT 1 FROM marks m, json_each(m.origins) j WHERE m.id = ?1 AND j.value = 0", [mark])?;
         let evidence = match evidence {
+            _ if origins.is_empty() && missed.is_some() => Evidence::Incomplete,
             _ if origins.is_empty() => Evidence::None,
             // The text that was confirmed has since been trusted.
             Evidence::Confirmed if still_confirmed == 0 && !confirmed.is_empty() => Evidence::Possible,

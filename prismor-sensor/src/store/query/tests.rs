@@ -142,6 +142,16 @@ fn only_an_origin_whose_text_is_there_counts_as_confirmed() {
 }
 
 #[test]
+fn a_file_that_capture_missed_is_not_called_clean() {
+    let store = Store::new();
+    let seed = store.seed();
+    let (file, missed) = (seed.file("/missed").unwrap(), seed.mark(&[0], &[]).unwrap());
+    seed.write(seed.actor(None, CAROL, "cp").unwrap(), file, missed, 2, None).unwrap();
+    let view: Value = store.ask(CAROL, provenance("/missed"), Found::Artifact(file));
+    assert_eq!((&view["tags"], &view["evidence"]), (&json!(["possible.untrusted_content"]), &json!("incomplete")));
+}
+
+#[test]
 fn users_see_only_what_led_into_their_own_work() {
     let store = Store::new();
     let rows = &store.rows;
