@@ -1,0 +1,50 @@
+//! The program that the daemon runs itself. It is never attached.
+
+use aya_ebpf::bindings::{BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP};
+use aya_ebpf::macros::raw_tracepoint;
+use aya_ebpf::programs::RawTracePointContext;
+use prismor_common::record::Class;
+use prismor_common::state::Command;
+
+use crate::flow::process::Process;
+use crate::flow::{seen, watch};
+use crate::kernel::{at, inode, peek, task};
+use crate::maps::{EVENTS, state};
+
+#[raw_tracepoint]
+fn command(context: RawTracePointContext) -> u32 {
+    run(Command(context.arg(0)), [context.arg(1), context.arg(2), context.arg(3)]).unwrap_or(0)
+}
+
+#[inline(always)]
+fn run(command: Command, [first, second, third]: [u64; 3]) -> Option<u32> {
+    let state = state()?;
+    let pid = first as u32;
+    match command {
+        Command::CONFINE => task::confine(state),
+        Command::FOLLOW => {
+            let process = Process::find_or_add(pid).filter(|process| !process.ignored)?;
+            (process.host, process.carries) = (second as u32, third != 0);
+            process.suspect &= process.host != pid && process.host != 0;
+            process.forget_reports();
+        }
+        Command::IGNORE => {
+            let process = Process::find_or_add(pid)?;
+            (process.ignored, process.host, process.carries) = (true, 0, false);
+        }
+        Command::EXEMPT => Process::find(pid)?.exempt = true,
+        Command::SET_HOLDER => state.holder = pid,
+        Command::WATCH => watch::insert(Class(first), second),
+        Command::UNWATCH => watch::remove(Class(first), second),
+        Command::IS_WATCHED => return Some(watch::contains(Class(first), second).into()),
+        Command::RESET => seen::reset(first),
+        Command::IDENTIFY => match task::file(first) {
+            0 => return None,
+            file => _ = inode::identify(peek(file + at!(file_inode)), &mut state.identified),
+        },
+        Command::BACKLOG => return Some(EVENTS.query(BPF_RB_AVAIL_DATA.into()) as u32),
+        Command::WAKE => EVENTS.output::<u64>(0, BPF_RB_FORCE_WAKEUP.into()).ok()?,
+        _ => return None,
+    }
+    Some(1)
+}

@@ -1,0 +1,243 @@
+//! Reads, writes and truncations: where marks move.
+
+use bytemuck::Zeroable;
+use prismor_common::hash::mix;
+use prismor_common::record::Kind;
+
+use super::process::{Caller, MAPS, Process, SharedMap};
+use super::report::{DROPPED, LOST, report};
+use super::seen::{self, Stamp};
+use super::watch;
+use crate::hold;
+use crate::kernel::object::{self, Direction, FMODE_CREATED, FMODE_READ, FMODE_WRITE, Object};
+use crate::kernel::task::Place;
+use crate::kernel::{at, below, inode, peek, repeat};
+
+/// How far news travels through objects that their readers have read before. Without a limit, two processes that
+/// answer each other would report every message.
+const MAX_HOPS: u32 = 8;
+
+/// What `judge_read` returns.
+const OLD: u32 = 0;
+const LOCAL_NEWS: u32 = 1;
+const REMOTE_NEWS: u32 = 2;
+
+/// The current process got bytes from a `struct file`.
+#[unsafe(no_mangle)]
+#[inline(never)]
+pub extern "C" fn read(file: u64) -> u32 {
+    let news = judge_read(file);
+    if news != OLD {
+        write_shared_maps();
+    }
+    if news == LOCAL_NEWS {
+        hold::send::after_read();
+    }
+    news
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn judge_read(file: u64) -> u32 {
+    let Some(caller) = Caller::of_interest() else { return OLD };
+    let mut object = Object::zeroed();
+    if !object.open(file, Direction::Read) {
+        return OLD;
+    }
+    let (class, key) = (object.subject.class, object.subject.key);
+    let process = match caller.process {
+        Some(process) if process.is_followed() => Some(process),
+        _ if watch::contains(class, key) => Process::find_or_add(caller.pid),
+        _ => None,
+    };
+    let (Some(process), Some(stamp)) = (process, Stamp::of(key)) else { return OLD };
+
+    let pair = mix(process.epoch, key);
+    let mut version = stamp.written.into();
+    if object.is_file() {
+        object.measure();
+        version = mix(mix(version, object.subject.size), object.subject.changed as u64);
+        // A database reads back what it wrote.
+        if stamp.writer == process.epoch as u32 && object::mode(file) & FMODE_WRITE != 0 {
+            version = stamp.written.into();
+        }
+    } else if object.is_network() {
+        version = peer_key(&object);
+    }
+    let fingerprint = mix(pair, version);
+    if seen::contains(fingerprint) || object::mode(file) & FMODE_READ == 0 {
+        return OLD;
+    }
+
+    let watched = watch::contains(class, key);
+    let is_tool = process.host != 0 && process.host != caller.pid;
+    if watched || is_tool && object.is_network() {
+        process.carries = true;
+    }
+    if watched && is_tool && object.is_file() {
+        process.suspect = true;
+    }
+    object.locate(file);
+    let outcome = report(Kind::READ, &object, watched);
+    if outcome != LOST {
+        seen::insert(fingerprint);
+    }
+    let acquaintance = mix(!pair, watched.into());
+    let hops = if seen::contains(acquaintance) { stamp.hops } else { 0 };
+    if outcome == DROPPED || hops >= MAX_HOPS {
+        return OLD;
+    }
+    if hops == 0 {
+        seen::insert(acquaintance);
+    }
+    process.hops = if process.has_passed_on { hops as u8 } else { process.hops.min(hops as u8) };
+    process.has_passed_on = false;
+    process.reads += 1;
+    if object.is_network() {
+        return REMOTE_NEWS;
+    }
+    process.local_reads += 1;
+    LOCAL_NEWS
+}
+
+#[inline(always)]
+pub fn peer_key(object: &Object) -> u64 {
+    let peer = &object.subject.peer;
+    mix(mix(peer.address[0], peer.address[1]), peer.port)
+}
+
+/// The current process is about to put bytes in a `struct file`.
+#[unsafe(no_mangle)]
+#[inline(never)]
+pub extern "C" fn write(file: u64) -> u32 {
+    let Some(mut caller) = Caller::of_interest() else { return 0 };
+    let mut object = Object::zeroed();
+    if !object.open(file, Direction::Write) {
+        return 0;
+    }
+    let Some(fingerprint) = unreported_write(&caller, &object) else { return 0 };
+    if object::mode(file) & FMODE_WRITE == 0 {
+        return 0;
+    }
+    object.locate(file);
+    report_write(&mut caller, &mut object, fingerprint);
+    if object.is_network() {
+        hold::send::after_contact(&object);
+    }
+    1
+}
+
+#[inline(always)]
+fn unreported_write(caller: &Caller, object: &Object) -> Option<u64> {
+    let (class, key) = (object.subject.class, object.subject.key);
+    if !caller.is_followed() && !watch::contains(class, key) {
+        return None;
+    }
+    let version = if object.is_network() { peer_key(object) } else { Stamp::of(key)?.reset.into() };
+    let fingerprint = mix(mix(caller.epoch(), key), !version);
+    (!seen::contains(fingerprint)).then_some(fingerprint)
+}
+
+/// The event goes first, so that a read which it makes news comes after it in the ring.
+#[inline(always)]
+fn report_write(caller: &mut Caller, object: &mut Object, fingerprint: u64) {
+    if object.is_file() {
+        object.measure();
+    }
+    if report(Kind::WRITE, object, false) != LOST {
+        seen::insert(fingerprint);
+    }
+    let (mut writer, mut hops) = (0, 0);
+    if let Some(process) = &mut caller.process {
+        (writer, hops) = (process.epoch as u32, u32::from(process.hops) + 1);
+        process.has_passed_on = true;
+        if process.carries {
+            watch::insert(object.subject.class, object.subject.key);
+        }
+    }
+    if let Some(stamp) = Stamp::of(object.subject.key) {
+        stamp.note_write(writer, hops);
+    }
+}
+
+/// The current process can now change a file with no system call, so whatever it reads later may go there.
+#[unsafe(no_mangle)]
+#[inline(never)]
+pub extern "C" fn map_shared(file: u64) -> u32 {
+    let inode: u64 = peek(file + at!(file_inode));
+    if inode::format(inode) != inode::REGULAR {
+        return 0;
+    }
+    let Some(process) = Caller::current().and_then(|caller| Process::find_or_add(caller.pid)) else { return 0 };
+    if !process.maps.iter().any(|map| map.inode == inode) {
+        let slot = below(process.maps_made.into(), MAPS);
+        process.maps[slot] = SharedMap { place: peek(file + at!(file_path)), inode };
+        process.maps_made += 1;
+    }
+    1
+}
+
+#[inline(always)]
+fn write_shared_maps() {
+    let Some(process) = Caller::current().and_then(|caller| caller.process) else { return };
+    repeat(process.maps_made.min(MAPS as u32), process, |process, slot| {
+        let map = &mut process.maps[below(slot.into(), MAPS)];
+        if inode::of_dentry(map.place.dentry) == map.inode && inode::is_mapped_for_writing(map.inode) {
+            write_place(map.place.mount, map.place.dentry);
+        } else {
+            map.inode = 0;
+        }
+        true
+    });
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn write_place(mount: u64, dentry: u64) -> u32 {
+    let Some(mut caller) = Caller::current() else { return 0 };
+    let mut object = Object::zeroed();
+    if !object.find(Place { mount, dentry }) {
+        return 0;
+    }
+    let Some(fingerprint) = unreported_write(&caller, &object) else { return 0 };
+    report_write(&mut caller, &mut object, fingerprint);
+    1
+}
+
+/// The current process truncated a file, perhaps to nothing. `mode` is that of the `struct file`, if one was opened.
+#[unsafe(no_mangle)]
+#[inline(never)]
+pub extern "C" fn truncated(mount: u64, dentry: u64, mode: u32) -> u32 {
+    let Some(caller) = Caller::of_interest() else { return 0 };
+    let mut object = Object::zeroed();
+    if !object.find(Place { mount, dentry }) {
+        return 0;
+    }
+    let watched = watch::contains(object.subject.class, object.subject.key);
+    if !watched && (!caller.is_followed() || mode & FMODE_CREATED != 0) {
+        return 0;
+    }
+    object.measure();
+    // Only `ftruncate` and `truncate` pass no mode, and can leave bytes.
+    if mode == 0 && object.subject.size != 0 {
+        return 0;
+    }
+    object.subject.size = 0;
+    report(Kind::EMPTIED, &object, watched);
+    seen::reset(object.subject.key);
+    1
+}
+
+/// The current process connected a socket, or began to.
+#[unsafe(no_mangle)]
+#[inline(never)]
+pub extern "C" fn connected(file: u64) -> u32 {
+    let mut object = Object::zeroed();
+    let in_session = Caller::current().and_then(|caller| caller.process).is_some_and(|process| process.host != 0);
+    if !in_session || !object.open(file, Direction::Write) || !object.is_network() {
+        return 0;
+    }
+    report(Kind::CONNECT, &object, false);
+    hold::send::after_contact(&object);
+    1
+}

@@ -1,0 +1,9 @@
+//! Decides what is news, reports it, and keeps the sets of followed processes and watched objects.
+
+pub mod data;
+pub mod life;
+pub mod names;
+pub mod process;
+pub mod report;
+pub mod seen;
+pub mod watch;

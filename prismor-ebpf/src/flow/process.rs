@@ -1,0 +1,133 @@
+//! The table of processes, keyed by the pid that the daemon sees.
+
+use aya_ebpf::bindings::BPF_NOEXIST;
+use aya_ebpf::helpers::generated::bpf_get_prandom_u32;
+use bytemuck::Zeroable;
+use prismor_common::hash::mix;
+use prismor_common::state::State;
+
+use super::report::{Loss, lose};
+use crate::kernel::task::{self, Place};
+use crate::maps::{PROCESSES, entry, state};
+
+/// How many shared, writable maps of a process are remembered. A power of two.
+pub const MAPS: usize = 8;
+
+#[repr(C)]
+#[derive(Clone, Copy, Zeroable)]
+pub struct SharedMap {
+    pub place: Place,
+    pub inode: u64,
+}
+
+#[repr(C)]
+#[derive(Zeroable)]
+pub struct Process {
+    /// Part of everything that it is known to have reported. A new value forgets it all.
+    pub epoch: u64,
+    /// As `epoch`, for holds: it changes only with the program.
+    pub life: u64,
+    pub exits: u64,
+    pub host: u32,
+    /// Counts the reads that were news, after each of which its writes are news too.
+    pub reads: u32,
+    /// The same, less those from the network.
+    pub local_reads: u32,
+    pub maps_made: u32,
+    pub carries: bool,
+    pub ignored: bool,
+    /// It, or an ancestor below its host, has read a watched file.
+    pub suspect: bool,
+    pub exempt: bool,
+    /// How many writes ago its latest news was news to anyone.
+    pub hops: u8,
+    pub has_passed_on: bool,
+    pub maps: [SharedMap; MAPS],
+}
+
+static BLANK: Process = bytemuck::zeroed();
+
+#[inline(always)]
+fn random() -> u64 {
+    // SAFETY: the helper has no conditions.
+    unsafe { u64::from(bpf_get_prandom_u32()) << 32 | u64::from(bpf_get_prandom_u32()) }
+}
+
+impl Process {
+    #[inline(always)]
+    pub fn find(pid: u32) -> Option<&'static mut Self> {
+        entry(PROCESSES.get_ptr_mut(pid))
+    }
+
+    #[inline(always)]
+    pub fn find_or_add(pid: u32) -> Option<&'static mut Self> {
+        Self::find(pid).or_else(|| Self::add(pid, &BLANK))
+    }
+
+    #[inline(always)]
+    pub fn add(pid: u32, like: &Self) -> Option<&'static mut Self> {
+        // Another thread may have added it just now.
+        let _ = PROCESSES.insert(pid, like, BPF_NOEXIST.into());
+        let Some(process) = Self::find(pid) else {
+            lose(Loss::Process);
+            return None;
+        };
+        process.begin_life();
+        Some(process)
+    }
+
+    #[inline(always)]
+    pub fn begin_life(&mut self) {
+        self.forget_reports();
+        self.life = self.epoch;
+    }
+
+    #[inline(always)]
+    pub fn forget_reports(&mut self) {
+        self.epoch = random();
+        self.hops = 0;
+    }
+
+    #[inline(always)]
+    pub fn is_followed(&self) -> bool {
+        self.host != 0 || self.carries
+    }
+}
+
+/// The current process, if it is the daemon's business.
+pub struct Caller {
+    pub pid: u32,
+    pub process: Option<&'static mut Process>,
+    pub state: &'static mut State,
+}
+
+impl Caller {
+    #[inline(always)]
+    pub fn current() -> Option<Self> {
+        let state = state()?;
+        let pid = task::pid(state)?;
+        match Process::find(pid) {
+            Some(process) if process.ignored => None,
+            process => Some(Self { pid, process, state }),
+        }
+    }
+
+    /// As [`Caller::current`], unless nothing that it does can be reported.
+    #[inline(always)]
+    pub fn of_interest() -> Option<Self> {
+        Self::current().filter(|caller| caller.is_followed() || caller.state.watching != 0)
+    }
+
+    #[inline(always)]
+    pub fn is_followed(&self) -> bool {
+        self.process.as_ref().is_some_and(|process| process.is_followed())
+    }
+
+    #[inline(always)]
+    pub fn epoch(&self) -> u64 {
+        match &self.process {
+            Some(process) => mix(process.epoch, process.reads.into()),
+            None => mix(task::started(), self.pid.into()),
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! Puts events in the ring, and counts what does not fit.
+
+use aya_ebpf::helpers::bpf_get_current_uid_gid;
+use aya_log_ebpf::warn;
+use prismor_common::record::{Header, Kind};
+
+use super::names;
+use super::process::Caller;
+use crate::kernel::object::Object;
+use crate::kernel::{at, peek, task};
+use crate::maps::{EVENTS, count, state};
+use crate::scratch::{self, Scratch};
+
+#[derive(Clone, Copy)]
+#[repr(u32)]
+pub enum Loss {
+    Event,
+    Process,
+    Object,
+}
+
+#[inline(always)]
+pub fn lose(loss: Loss) {
+    count_loss(loss as u32);
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn count_loss(loss: u32) -> u32 {
+    let Some(state) = state() else { return 0 };
+    if loss == Loss::Event as u32 {
+        count(&mut state.lost_events);
+    } else if loss == Loss::Process as u32 {
+        if count(&mut state.lost_processes) {
+            warn!((), "the kernel's table of followed processes is full");
+        }
+    } else if count(&mut state.lost_objects) {
+        warn!((), "the kernel's table of watched files is full");
+    }
+    loss
+}
+
+pub const LOST: u32 = 0;
+pub const SENT: u32 = 1;
+/// A read of a system file that is not watched.
+pub const DROPPED: u32 = 2;
+
+#[inline(always)]
+pub fn sign(header: &mut Header, kind: Kind, caller: &Caller) {
+    header.kind = kind;
+    header.pid = caller.pid;
+    header.uid = bpf_get_current_uid_gid() as u32;
+    (header.host, header.carries) = caller.process.as_ref().map_or((0, 0), |process| (process.host, process.carries.into()));
+}
+
+#[inline(always)]
+pub fn send(scratch: &Scratch) -> u32 {
+    if scratch.send(&EVENTS) {
+        return SENT;
+    }
+    lose(Loss::Event);
+    LOST
+}
+
+#[inline(always)]
+pub fn report(kind: Kind, object: &Object, watched: bool) -> u32 {
+    report_event(kind.0, object, watched.into())
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn report_event(kind: u32, object: *const Object, watched: u32) -> u32 {
+    // SAFETY: the verifier checks that callers pass a whole object or null.
+    let (Some(object), Some(caller)) = (unsafe { object.as_ref() }, Caller::current()) else { return LOST };
+    let kind = Kind(kind);
+    let outcome = scratch::with(|scratch| {
+        sign(&mut scratch.header, kind, &caller);
+        scratch.header.subject = object.subject;
+        if object.is_file() && kind != Kind::UNLINKED {
+            scratch.put_path(object.place);
+            if kind == Kind::EXEC {
+                let (address, length) = task::arguments();
+                scratch.put_user_bytes(address, length);
+            } else if kind != Kind::READ || watched != 0 {
+                names::remember(object, scratch.hash_last_name());
+            } else if is_system_path(scratch) && peek::<u32>(object.inode + at!(inode_uid)) == 0 {
+                return DROPPED;
+            }
+        }
+        send(scratch)
+    });
+    outcome.unwrap_or_else(|| {
+        lose(Loss::Event);
+        LOST
+    })
+}
+
+/// Containers keep projects in `/usr/src` and `/opt`, and run as root.
+#[inline(always)]
+fn is_system_path(scratch: &Scratch) -> bool {
+    // SAFETY: the text is aligned, after the header, and longer than this.
+    let start = unsafe { scratch.text.as_ptr().cast::<u64>().read() };
+    let under = |prefix: &[u8; 8], length: u32| (start ^ u64::from_le_bytes(*prefix)) << (64 - 8 * length) == 0;
+    scratch.length > 8
+        && scratch.header.path_is_cut == 0
+        && (under(b"/usr/...", 5) && !under(b"/usr/src", 8) && !under(b"/usr/app", 8)
+            || under(b"/lib/...", 5)
+            || under(b"/lib64/.", 7)
+            || under(b"/bin/...", 5)
+            || under(b"/sbin/..", 6)
+            || under(b"/opt/...", 5) && scratch.header.uid != 0)
+}

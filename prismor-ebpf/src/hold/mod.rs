@@ -1,0 +1,94 @@
+//! Stops a process of an armed host at an act, and tells the holder. A probe cannot wait for the answer.
+//!
+//! Where a security hook can refuse, it makes the system call start again once the process continues, and then finds
+//! the verdict in a table. Elsewhere the process stops as the call returns.
+
+pub mod change;
+pub mod exec;
+pub mod send;
+
+use aya_ebpf::bindings::BPF_RB_AVAIL_DATA;
+use aya_ebpf::helpers::generated::bpf_send_signal_thread;
+use prismor_common::hash::mix;
+use prismor_common::hold::{ALLOWED, REFUSED};
+use prismor_common::record::Kind;
+use prismor_common::state::State;
+
+use crate::flow::process::{Caller, Process};
+use crate::flow::report::{Loss, lose, sign};
+use crate::maps::{ARMED, CLEARED, EXECS, HOLD_RING_BYTES, HOLDS, STOPPED, VERDICTS, entry};
+use crate::scratch::Scratch;
+
+const SIGSTOP: u32 = 19;
+const EPERM: i32 = 1;
+const ERESTARTNOINTR: i32 = 513;
+
+/// What a security hook returns to let an act go on.
+pub const PROCEED: i32 = 0;
+
+/// A process whose host is armed.
+pub struct Armed {
+    pid: u32,
+    process: &'static mut Process,
+    bits: u32,
+}
+
+impl Armed {
+    #[inline(always)]
+    fn current() -> Option<Self> {
+        let Caller { pid, process, state } = Caller::current()?;
+        let process = process.filter(|process| process.host != 0 && state.holder != 0)?;
+        let bits = *entry(ARMED.get_ptr_mut(process.host))?;
+        Some(Self { pid, process, bits })
+    }
+
+    /// Stands for one act of this program, until it reads something new.
+    #[inline(always)]
+    fn token(&self, act: u64) -> u64 {
+        mix(mix(self.process.life, self.process.local_reads.into()), act)
+    }
+}
+
+#[inline(always)]
+pub fn is_armed() -> bool {
+    Armed::current().is_some()
+}
+
+/// What a security hook returns for an act that has been judged.
+#[inline(always)]
+fn verdict(token: u64) -> Option<i32> {
+    entry(VERDICTS.get_ptr_mut(token)).map(|verdict| if *verdict == REFUSED { -EPERM } else { PROCEED })
+}
+
+#[inline(always)]
+fn settle_once(token: u64) {
+    let _ = VERDICTS.insert(token, ALLOWED, 0);
+}
+
+/// Stops the current process and sends the record. Returns what a security hook should.
+#[inline(always)]
+fn stop(scratch: &mut Scratch, kind: Kind, token: u64, restarts: bool) -> i32 {
+    let Some(caller) = Caller::current() else { return PROCEED };
+    sign(&mut scratch.header, kind, &caller);
+    scratch.header.subject.key = token;
+    scratch.header.restarts = restarts.into();
+    // The signal goes before the record, or the holder could continue the process before it stops. So there must be
+    // room for the record, whatever other processors add meanwhile.
+    let has_room = HOLDS.query(BPF_RB_AVAIL_DATA.into()) < u64::from(HOLD_RING_BYTES / 2);
+    // SAFETY: the helper has no conditions.
+    if !has_room || STOPPED.insert(caller.pid, 1, 0).is_err() || unsafe { bpf_send_signal_thread(SIGSTOP) } != 0 {
+        lose(Loss::Event);
+        return PROCEED;
+    }
+    scratch.send(&HOLDS);
+    -ERESTARTNOINTR
+}
+
+/// A process has gone.
+#[inline(always)]
+pub fn forget(state: &mut State, pid: u32) {
+    if state.holder == pid {
+        state.holder = 0;
+    }
+    let _ = (ARMED.remove(pid), STOPPED.remove(pid), EXECS.remove(pid), CLEARED.remove(pid));
+}

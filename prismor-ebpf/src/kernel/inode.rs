@@ -1,0 +1,130 @@
+//! The identity of a file, which no name, mount or reboot changes.
+
+use prismor_common::hash::{EMPTY, mix};
+use prismor_common::record::FileKey;
+
+use super::{at, is_present, peek};
+
+pub const REGULAR: u16 = 0o100_000;
+pub const FIFO: u16 = 0o010_000;
+pub const SOCKET: u16 = 0o140_000;
+
+const OVERLAY: u32 = 0x794c_7630;
+const BTRFS: u32 = 0x9123_683e;
+const VOLUME_BITS: u64 = !0 << 32;
+/// In `struct ovl_entry`: the count of lower layers, then a layer and a dentry for each.
+const FIRST_LOWER_DENTRY: u64 = 16;
+
+/// Whether a filesystem's regular files are views of the kernel, which keep nothing that is written to them.
+#[inline(always)]
+fn is_synthetic(magic: u32) -> bool {
+    matches!(
+        magic,
+        0x9fa0 // proc
+            | 0x6265_6572 // sysfs
+            | 0x0027_e0eb // cgroup
+            | 0x6367_7270 // cgroup2
+            | 0x0904_1934 // anonymous inodes: eventfd, epoll
+            | 0x5049_4446 // pidfs
+            | 0x6e73_6673 // nsfs
+            | 0x6462_6720 // debugfs
+            | 0x7472_6163 // tracefs
+            | 0x7363_6673 // securityfs
+            | 0xf97c_ff8c // selinuxfs
+            | 0x5a3c_69f0 // apparmorfs
+            | 0xcafe_4a11 // bpf
+            | 0x6265_6570 // configfs
+            | 0x4249_4e4d // binfmt_misc
+            | 0x444d_4142 // dma-buf
+    )
+}
+
+#[inline(always)]
+pub fn format(inode: u64) -> u16 {
+    peek::<u16>(inode + at!(inode_mode)) & 0o170_000
+}
+
+#[inline(always)]
+pub fn of_dentry(dentry: u64) -> u64 {
+    peek(dentry + at!(dentry_inode))
+}
+
+#[inline(always)]
+pub fn number(inode: u64) -> u64 {
+    peek(inode + at!(inode_number))
+}
+
+#[inline(always)]
+pub fn generation(inode: u64) -> u64 {
+    peek::<u32>(inode + at!(inode_generation)).into()
+}
+
+#[inline(always)]
+fn superblock(inode: u64) -> (u64, u32) {
+    let superblock: u64 = peek(inode + at!(inode_super));
+    (superblock, peek(superblock + at!(super_magic)))
+}
+
+#[inline(always)]
+fn upper_dentry(overlay: u64) -> u64 {
+    peek(overlay - at!(overlay_inode) + at!(overlay_upper))
+}
+
+#[inline(always)]
+fn lower_dentry(overlay: u64) -> u64 {
+    let container = overlay - at!(overlay_inode);
+    if is_present(at!(overlay_lower)) {
+        return peek(container + at!(overlay_lower));
+    }
+    let entry: u64 = peek(container + at!(overlay_entry));
+    if entry == 0 || peek::<u32>(entry) == 0 { 0 } else { peek(entry + FIRST_LOWER_DENTRY) }
+}
+
+/// Whether any process has a shared map through which it can change the file.
+#[inline(always)]
+pub fn is_mapped_for_writing(inode: u64) -> bool {
+    let real = if superblock(inode).1 == OVERLAY { of_dentry(upper_dentry(inode)) } else { inode };
+    peek::<i32>(peek::<u64>(real + at!(inode_mapping)) + at!(mapping_writers)) > 0
+}
+
+/// Returns whether the file can hold data.
+///
+/// An overlay's file is its upper file, unless it came from a lower layer. Then it is the lower file as this one
+/// overlay has it, so that a copy-up changes nothing and two containers of one image share nothing.
+#[unsafe(no_mangle)]
+#[inline(never)]
+pub extern "C" fn identify(mut inode: u64, key: *mut FileKey) -> u32 {
+    // SAFETY: the verifier checks that callers pass a whole key or null.
+    let Some(key) = (unsafe { key.as_mut() }) else { return 0 };
+    let (mut volume, mut magic) = superblock(inode);
+    let mut salt = EMPTY;
+    if magic == OVERLAY {
+        let mut real = lower_dentry(inode);
+        if real == 0 {
+            real = upper_dentry(inode);
+        } else {
+            let upper_root = upper_dentry(of_dentry(peek(volume + at!(super_root))));
+            if upper_root != 0 {
+                let upper_root = of_dentry(upper_root);
+                salt = mix(mix(salt, number(upper_root)), generation(upper_root));
+            }
+        }
+        inode = of_dentry(real);
+        (volume, magic) = superblock(inode);
+    }
+    let mut uuid = volume + at!(super_uuid);
+    let mut subvolume = 0;
+    if magic == BTRFS && is_present(at!(btrfs_inode)) {
+        let root: u64 = peek(inode - at!(btrfs_inode) + at!(btrfs_root));
+        subvolume = peek::<u32>(root + at!(btrfs_subvolume));
+        uuid = peek::<u64>(peek::<u64>(root + at!(btrfs_info)) + at!(btrfs_devices)) + at!(btrfs_uuid);
+    }
+    let [mut low, high]: [u64; 2] = peek(uuid);
+    if low | high == 0 {
+        low = peek::<u32>(volume + at!(super_device)).into();
+    }
+    key.filesystem = mix(mix(salt, low), high) & VOLUME_BITS | u64::from(subvolume);
+    key.inode = number(inode);
+    key.generation = generation(inode);
+    u32::from(!is_synthetic(magic))
+}

@@ -1,0 +1,95 @@
+//! Reads the kernel's structures. An address is a plain number, and a read from a bad one gives zeros.
+
+pub mod inode;
+pub mod object;
+pub mod socket;
+pub mod syscall;
+pub mod task;
+
+use core::ffi::c_void;
+use core::mem::MaybeUninit;
+
+use aya_ebpf::helpers::generated::{bpf_loop, bpf_probe_read_kernel, bpf_probe_read_user};
+use bytemuck::Pod;
+use prismor_common::layout::{ABSENT, Layout};
+
+#[unsafe(no_mangle)]
+pub static LAYOUT: Layout = bytemuck::zeroed();
+/// Whether security hooks see names before they change.
+#[unsafe(no_mangle)]
+pub static HOOKED: u32 = 0;
+/// Whether security hooks can refuse an act.
+#[unsafe(no_mangle)]
+pub static REFUSES: u32 = 0;
+
+/// Reads a global that the daemon sets, which the compiler would take for zero.
+#[inline(always)]
+pub fn setting<T: Copy>(global: &T) -> T {
+    // SAFETY: a reference is valid and aligned.
+    unsafe { core::ptr::read_volatile(global) }
+}
+
+/// The offset of a field of [`Layout`].
+macro_rules! at {
+    ($field:ident) => {
+        u64::from($crate::kernel::setting(&$crate::kernel::LAYOUT.$field))
+    };
+}
+pub(crate) use at;
+
+#[inline(always)]
+pub fn is_present(offset: u64) -> bool {
+    offset != u64::from(ABSENT)
+}
+
+#[inline(always)]
+pub fn peek<T: Pod>(address: u64) -> T {
+    let mut value = MaybeUninit::<T>::uninit();
+    // SAFETY: the helper fills the value, with zeros if it fails, and any bytes are a `T`.
+    unsafe {
+        bpf_probe_read_kernel(value.as_mut_ptr().cast(), size_of::<T>() as u32, address as _);
+        value.assume_init()
+    }
+}
+
+#[inline(always)]
+pub fn peek_user<T: Pod>(address: u64) -> T {
+    let mut value = MaybeUninit::<T>::uninit();
+    // SAFETY: as in `peek`.
+    unsafe {
+        bpf_probe_read_user(value.as_mut_ptr().cast(), size_of::<T>() as u32, address as _);
+        value.assume_init()
+    }
+}
+
+/// Reads with one instruction, from an address whose type the verifier knows.
+#[inline(always)]
+fn load<T: Pod>(address: u64) -> T {
+    // SAFETY: the verifier checks the field against BTF, and the kernel catches a fault.
+    unsafe { (address as *const T).read_volatile() }
+}
+
+/// Hides what the compiler knows of a value, so that it keeps a check that the verifier needs to see.
+#[inline(always)]
+pub fn opaque(mut value: u64) -> u64 {
+    // SAFETY: there is no instruction.
+    unsafe { core::arch::asm!("/* {0} */", inout(reg) value, options(nomem, nostack)) };
+    value
+}
+
+/// An index that the verifier can see to be under `limit`, a power of two.
+#[inline(always)]
+pub fn below(value: u64, limit: usize) -> usize {
+    opaque(value) as usize & (limit - 1)
+}
+
+/// Calls `step` until it returns false, at most `limit` times. The verifier checks one turn, not each.
+#[inline(always)]
+pub fn repeat<S, F: Fn(&mut S, u32) -> bool>(limit: u32, state: &mut S, step: F) {
+    extern "C" fn turn<S, F: Fn(&mut S, u32) -> bool>(index: u32, context: &mut (&mut S, F)) -> u64 {
+        opaque((!(context.1)(context.0, index)).into()) & 1
+    }
+    let mut context = (state, step);
+    // SAFETY: the kernel passes `context` back to `turn`, and only during this call.
+    unsafe { bpf_loop(limit, turn::<S, F> as *mut c_void, (&raw mut context).cast(), 0) };
+}

@@ -1,0 +1,81 @@
+//! Every table that the probes keep.
+
+use aya_ebpf::bindings::BPF_F_NO_PREALLOC;
+use aya_ebpf::macros::map;
+use aya_ebpf::maps::{Array, HashMap, LruHashMap, PerCpuArray, RingBuf};
+use prismor_common::hold::{ClearedExec, PendingExec};
+use prismor_common::state::State;
+
+use crate::flow::names::Sighting;
+use crate::flow::process::Process;
+use crate::flow::seen::Stamp;
+use crate::kernel::socket::Unaccepted;
+use crate::scratch::Scratch;
+
+pub const SEEN_SETS: u32 = 1 << 16;
+pub const STAMP_SLOTS: u32 = 1 << 16;
+pub const SIGHTING_SLOTS: u32 = 1 << 15;
+pub const SCRATCH_SLOTS: u32 = 4;
+pub const HOLD_RING_BYTES: u32 = 1 << 20;
+
+#[map]
+static STATE: Array<State> = Array::with_max_entries(1, 0);
+/// The daemon chooses the size.
+#[map]
+pub static EVENTS: RingBuf = RingBuf::with_byte_size(4096, 0);
+#[map]
+pub static PROCESSES: HashMap<u32, Process> = HashMap::with_max_entries(1 << 16, BPF_F_NO_PREALLOC);
+#[map]
+pub static FILES: HashMap<u64, u8> = HashMap::with_max_entries(1 << 20, BPF_F_NO_PREALLOC);
+/// Nothing says when a channel closes, so the idle ones are pushed out.
+#[map]
+pub static CHANNELS: LruHashMap<u64, u8> = LruHashMap::with_max_entries(1 << 15, 0);
+#[map]
+pub static UNACCEPTED: LruHashMap<u64, Unaccepted> = LruHashMap::with_max_entries(1 << 12, 0);
+#[map]
+pub static SEEN: Array<[u64; 4]> = Array::with_max_entries(SEEN_SETS, 0);
+#[map]
+pub static STAMPS: Array<Stamp> = Array::with_max_entries(STAMP_SLOTS, 0);
+#[map]
+pub static SIGHTINGS: Array<Sighting> = Array::with_max_entries(SIGHTING_SLOTS, 0);
+/// By thread: the two directory entries that a security hook saw it about to change.
+#[map]
+pub static CHANGING: LruHashMap<u32, [Sighting; 2]> = LruHashMap::with_max_entries(1 << 12, 0);
+#[map]
+pub static SCRATCH: PerCpuArray<Scratch> = PerCpuArray::with_max_entries(SCRATCH_SLOTS, 0);
+
+#[map]
+pub static HOLDS: RingBuf = RingBuf::with_byte_size(HOLD_RING_BYTES, 0);
+#[map]
+pub static ARMED: HashMap<u32, u32> = HashMap::with_max_entries(1 << 12, BPF_F_NO_PREALLOC);
+#[map]
+pub static PROTECTED: HashMap<u64, u32> = HashMap::with_max_entries(1 << 16, BPF_F_NO_PREALLOC);
+#[map]
+pub static VERDICTS: LruHashMap<u64, u32> = LruHashMap::with_max_entries(1 << 12, 0);
+/// The processes that a probe stopped, for whoever must continue them if the holder dies.
+#[map]
+pub static STOPPED: HashMap<u32, u32> = HashMap::with_max_entries(1 << 12, BPF_F_NO_PREALLOC);
+#[map]
+pub static EXECS: HashMap<u32, PendingExec> = HashMap::with_max_entries(1 << 12, BPF_F_NO_PREALLOC);
+#[map]
+pub static CLEARED: HashMap<u32, ClearedExec> = HashMap::with_max_entries(1 << 12, BPF_F_NO_PREALLOC);
+
+/// An entry of a map, to change in place. Other processors may change it too: every field stands alone.
+#[inline(always)]
+pub fn entry<T>(pointer: Option<*mut T>) -> Option<&'static mut T> {
+    // SAFETY: the kernel keeps an entry's memory until the probe returns.
+    pointer.map(|pointer| unsafe { &mut *pointer })
+}
+
+#[inline(always)]
+pub fn state() -> Option<&'static mut State> {
+    entry(STATE.get_ptr_mut(0))
+}
+
+/// Adds one, and returns whether that was the first.
+#[inline(always)]
+pub fn count(counter: &mut u64) -> bool {
+    use core::intrinsics::{AtomicOrdering, atomic_xadd};
+    // SAFETY: a reference is valid and aligned.
+    unsafe { atomic_xadd::<u64, u64, { AtomicOrdering::SeqCst }>(counter, 1) == 0 }
+}
