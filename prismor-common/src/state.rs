@@ -15,8 +15,7 @@ pub struct State {
     pub watching: u32,
     /// The process that ends holds. Nothing is held without one.
     pub holder: u32,
-    /// Set by a security hook, to prove that those fire.
-    pub hooks_fired: u32,
+    pub unused: u32,
     pub lost_events: u64,
     pub lost_processes: u64,
     pub lost_objects: u64,

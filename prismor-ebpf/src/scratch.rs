@@ -69,7 +69,11 @@ impl Scratch {
         let length = below(PATH_BYTES as u64 - self.cursor, PATH_BYTES);
         // SAFETY: `length` is within both buffers.
         unsafe {
-            bpf_probe_read_kernel(self.text.as_mut_ptr().cast(), length as u32, self.backwards.as_ptr().add(start).cast());
+            bpf_probe_read_kernel(
+                self.text.as_mut_ptr().cast(),
+                length as u32,
+                self.backwards.as_ptr().add(start).cast(),
+            );
         }
         self.length = length as u64;
         self.header.path_bytes = length as u32;
@@ -170,7 +174,8 @@ impl Scratch {
     pub fn send(&self, ring: &RingBuf) -> bool {
         let length = below(self.length, 2 * EXTRA_BYTES).min(TEXT_BYTES);
         // SAFETY: the text follows the header, with no padding.
-        let record = unsafe { core::slice::from_raw_parts((&raw const self.header).cast(), size_of::<Header>() + length) };
+        let record =
+            unsafe { core::slice::from_raw_parts((&raw const self.header).cast(), size_of::<Header>() + length) };
         ring.output::<[u8]>(record, 0).is_ok()
     }
 }

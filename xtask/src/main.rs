@@ -1,6 +1,7 @@
 //! Development tasks: `cargo xtask --help`.
 
 mod paths;
+mod probes;
 mod setup;
 mod suite;
 mod test;
@@ -17,6 +18,8 @@ use xshell::Shell;
 enum Task {
     /// Install what the tests and the probe build need (Debian or Ubuntu)
     Setup(setup::Options),
+    /// Rebuild the committed probe object from prismor-ebpf
+    Probes(probes::Options),
     /// Run a command, or the end-to-end suite, on Debian's kernels under QEMU
     Vm(vm::Options),
     /// Set up, then run the unit tests and the end-to-end cases, on this kernel and in guests
@@ -33,6 +36,7 @@ fn main() -> Result<ExitCode> {
         Task::Setup(options) => setup::run(&sh, &options)?,
         Task::Test(options) => test::run(&sh, &options)?,
         Task::Soak(soak) => test::soak(&sh, &soak)?,
+        Task::Probes(options) => probes::run(&sh, &options)?,
         Task::Vm(options) => return vm::run(&sh, &options),
     }
     Ok(ExitCode::SUCCESS)

@@ -57,13 +57,12 @@ pub fn packages(sh: &Shell, names: &str) -> Result<()> {
 }
 
 /// bpf-linker reads rustc's bitcode, so it is built on the same major version of LLVM.
-fn linker(sh: &Shell) -> Result<()> {
+pub fn linker(sh: &Shell) -> Result<()> {
     let version = cmd!(sh, "bpf-linker --version").ignore_stderr().read();
     if version.is_ok_and(|version| version.starts_with(&format!("bpf-linker {LINKER_VERSION}."))) {
         return Ok(());
     }
-    let llvm = rustc_fact(sh, "LLVM version")?;
-    let major = llvm.split('.').next().unwrap_or_default();
+    let major = llvm_major(sh)?;
     packages(sh, &format!("llvm-{major}-dev")).context("where the distribution lacks this LLVM, add apt.llvm.org")?;
     cmd!(
         sh,
@@ -75,7 +74,7 @@ fn linker(sh: &Shell) -> Result<()> {
 }
 
 /// The probes build `core` from its source, which Cargo looks for in the toolchain.
-fn rust_source(sh: &Shell) -> Result<()> {
+pub fn rust_source(sh: &Shell) -> Result<()> {
     rust_component(sh, "rust-src", "lib/rustlib/src")
 }
 
@@ -94,6 +93,10 @@ pub fn rust_component(sh: &Shell, name: &str, folder: &str) -> Result<()> {
     ensure!(fetched.exists(), "conda-forge's {name} has no {folder}");
     cmd!(sh, "cp -rT {fetched} {wanted}").run()?;
     Ok(())
+}
+
+pub fn llvm_major(sh: &Shell) -> Result<String> {
+    Ok(rustc_fact(sh, "LLVM version")?.split('.').next().unwrap_or_default().to_owned())
 }
 
 fn rustc_fact(sh: &Shell, name: &str) -> Result<String> {

@@ -1,7 +1,6 @@
 //! The program that the daemon runs itself. It is never attached.
 
 use aya_ebpf::bindings::{BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP};
-use aya_ebpf::macros::raw_tracepoint;
 use aya_ebpf::programs::RawTracePointContext;
 use prismor_common::record::Class;
 use prismor_common::state::Command;
@@ -11,8 +10,11 @@ use crate::flow::{seen, watch};
 use crate::kernel::{at, inode, peek, task};
 use crate::maps::{EVENTS, state};
 
-#[raw_tracepoint]
-fn command(context: RawTracePointContext) -> u32 {
+/// aya's attribute for such a program would drop the result.
+#[unsafe(no_mangle)]
+#[unsafe(link_section = "raw_tp")]
+extern "C" fn command(context: *mut core::ffi::c_void) -> u32 {
+    let context = RawTracePointContext::new(context);
     run(Command(context.arg(0)), [context.arg(1), context.arg(2), context.arg(3)]).unwrap_or(0)
 }
 

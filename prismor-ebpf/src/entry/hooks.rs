@@ -9,9 +9,8 @@ use prismor_common::record::Kind;
 use crate::flow::names;
 use crate::hold::{self, PROCEED};
 use crate::kernel::object::{self, FMODE_WRITE};
-use crate::kernel::task::{self, Place};
+use crate::kernel::task::Place;
 use crate::kernel::{at, opaque, peek};
-use crate::maps::state;
 
 const MAY_WRITE: u64 = 2;
 const O_TRUNC: u32 = 0o1000;
@@ -48,10 +47,6 @@ fn link([_, directory, dentry]: [u64; 3]) {
 
 #[inline(always)]
 fn unlink([directory, dentry]: [u64; 2]) {
-    // The daemon's canary is an unlink.
-    if let Some(state) = state().filter(|state| state.hooks_fired == 0 && task::pid(state).is_some()) {
-        state.hooks_fired = 1;
-    }
     names::about_to_change(mount(directory), dentry, 0);
 }
 
@@ -126,7 +121,8 @@ fn lsm_create(context: LsmContext) -> i32 {
 #[lsm]
 fn lsm_open(context: LsmContext) -> i32 {
     let [file] = arguments(&context);
-    if !hold::is_armed() || object::mode(file) & FMODE_WRITE == 0 && peek::<u32>(file + at!(file_flags)) & O_TRUNC == 0 {
+    if !hold::is_armed() || object::mode(file) & FMODE_WRITE == 0 && peek::<u32>(file + at!(file_flags)) & O_TRUNC == 0
+    {
         return PROCEED;
     }
     let path = file + at!(file_path);

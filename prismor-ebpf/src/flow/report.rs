@@ -50,7 +50,8 @@ pub fn sign(header: &mut Header, kind: Kind, caller: &Caller) {
     header.kind = kind;
     header.pid = caller.pid;
     header.uid = bpf_get_current_uid_gid() as u32;
-    (header.host, header.carries) = caller.process.as_ref().map_or((0, 0), |process| (process.host, process.carries.into()));
+    (header.host, header.carries) =
+        caller.process.as_ref().map_or((0, 0), |process| (process.host, process.carries.into()));
 }
 
 #[inline(always)]

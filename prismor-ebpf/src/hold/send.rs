@@ -116,6 +116,10 @@ pub extern "C" fn before_send(file: u64, address: u64) -> i32 {
         return PROCEED;
     }
     let mut object = Object::zeroed();
-    let remote = if address != 0 { socket::remote_peer(address, &mut object.subject.peer) } else { is_remote(file, &mut object) };
+    let remote = if address != 0 {
+        socket::remote_peer(address, &mut object.subject.peer)
+    } else {
+        is_remote(file, &mut object)
+    };
     if remote { hold_send(&object, 1) } else { PROCEED }
 }

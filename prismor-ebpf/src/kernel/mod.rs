@@ -72,8 +72,8 @@ fn load<T: Pod>(address: u64) -> T {
 /// Hides what the compiler knows of a value, so that it keeps a check that the verifier needs to see.
 #[inline(always)]
 pub fn opaque(mut value: u64) -> u64 {
-    // SAFETY: there is no instruction.
-    unsafe { core::arch::asm!("/* {0} */", inout(reg) value, options(nomem, nostack)) };
+    // SAFETY: it changes nothing. With no instruction at all, two lines would share an offset, which BTF forbids.
+    unsafe { core::arch::asm!("{0} = {0}", inout(reg) value, options(nomem, nostack)) };
     value
 }
 

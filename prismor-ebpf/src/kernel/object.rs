@@ -46,7 +46,9 @@ impl Object {
                 self.subject.key = mix(mix(self.inode, inode::number(self.inode)), inode::generation(self.inode));
                 true
             }
-            inode::SOCKET => socket::describe_socket(peek(file + at!(file_private)), direction as u32, &mut self.subject) != 0,
+            inode::SOCKET => {
+                socket::describe_socket(peek(file + at!(file_private)), direction as u32, &mut self.subject) != 0
+            }
             _ => false,
         }
     }

@@ -69,7 +69,8 @@ fn mapped(address: u32) -> [u64; 2] {
 #[inline(always)]
 fn connected_peer(sock: u64, family: u16, peer: &mut Peer) {
     peer.port = u16::from_be(peek(sock + at!(sock_peer_port))).into();
-    peer.address = if family == AF_INET { mapped(peek(sock + at!(sock_peer_v4))) } else { peek(sock + at!(sock_peer_v6)) };
+    peer.address =
+        if family == AF_INET { mapped(peek(sock + at!(sock_peer_v4))) } else { peek(sock + at!(sock_peer_v6)) };
 }
 
 /// Takes the peer from a `struct sockaddr` in the process, if there is one.

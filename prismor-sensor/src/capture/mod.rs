@@ -1,7 +1,9 @@
 //! Turns what the kernel sees into one ordered stream of [`Event`]s.
 
+pub(crate) mod ebpf;
 mod event;
 pub mod fanotify;
+mod start;
 
 use std::os::fd::BorrowedFd;
 use std::path::Path;
@@ -10,7 +12,9 @@ use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
 
+pub use self::ebpf::HoldTables;
 pub use self::event::*;
+pub use self::start::{CaptureError, Options, start};
 
 /// How the kernel is observed, best first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
@@ -41,6 +45,10 @@ pub trait Capture {
     fn unwatch(&mut self, object: ObjectId);
     fn losses(&self) -> Losses;
     fn files(&self) -> Arc<dyn Files>;
+    /// What the gate needs to hold an act. Only the eBPF modes have it, and they give it once.
+    fn take_hold_tables(&mut self) -> Option<HoldTables> {
+        None
+    }
 }
 
 /// Goes between open files and their identities. Calls can block, so they are for worker threads.

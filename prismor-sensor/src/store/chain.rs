@@ -9,7 +9,8 @@ const LOOK_BACK: u32 = 2_000;
 const CONFIRMED: u8 = 3;
 
 const COLUMNS: &str = "e.id, e.kind, e.artifact, e.session, e.evidence, e.causes";
-const HOLDS_ORIGIN: &str = "EXISTS (SELECT 1 FROM marks m, json_each(m.origins) o WHERE m.id = e.mark AND o.value = ?1)";
+const HOLDS_ORIGIN: &str =
+    "EXISTS (SELECT 1 FROM marks m, json_each(m.origins) o WHERE m.id = e.mark AND o.value = ?1)";
 
 /// An edge on the way from an origin.
 #[derive(Clone, Debug)]
@@ -35,7 +36,9 @@ impl Link {
     }
 
     pub fn load(db: &Connection, edge: i64) -> Result<Option<Self>> {
-        db.prepare_cached(&format!("SELECT {COLUMNS} FROM edges e WHERE id = ?1"))?.query_row([edge], Self::from_row).optional()
+        db.prepare_cached(&format!("SELECT {COLUMNS} FROM edges e WHERE id = ?1"))?
+            .query_row([edge], Self::from_row)
+            .optional()
     }
 
     /// The edge that brought the origin to this one. `None` means that it came from the origin itself.
@@ -53,8 +56,10 @@ impl Link {
         if own.is_some() {
             return Ok(own);
         }
-        let met_by: Option<i64> =
-            db.prepare_cached("SELECT session FROM origins WHERE id = ?1")?.query_row([origin], |row| row.get(0)).optional()?;
+        let met_by: Option<i64> = db
+            .prepare_cached("SELECT session FROM origins WHERE id = ?1")?
+            .query_row([origin], |row| row.get(0))
+            .optional()?;
         match self.session {
             Some(session) if Some(session) != met_by => session_read(db, session, origin, self.edge),
             _ => Ok(None),

@@ -1,0 +1,62 @@
+//! Runs the probes' `command` program in the calling thread.
+
+use std::io;
+use std::os::fd::{AsRawFd, BorrowedFd};
+use std::sync::{Mutex, PoisonError};
+
+use aya::maps::{Array, MapData};
+use aya::programs::{RawTracePoint, RawTracePointRunOptions, TestRun};
+use bytemuck::Zeroable;
+use prismor_common::record::FileKey;
+use prismor_common::state::{Command, State};
+
+/// Lets aya copy a type that bytemuck has proved to be plain data.
+#[repr(transparent)]
+#[derive(Clone, Copy)]
+pub struct Plain<T>(pub T);
+
+// SAFETY: `bytemuck::Pod` promises all that `aya::Pod` asks.
+#[allow(unsafe_code)]
+unsafe impl<T: bytemuck::Pod> aya::Pod for Plain<T> {}
+
+pub struct Control {
+    program: RawTracePoint,
+    state: Array<MapData, Plain<State>>,
+    /// The state has room for one answer.
+    identifying: Mutex<()>,
+}
+
+impl Control {
+    pub(super) fn new(program: RawTracePoint, state: Array<MapData, Plain<State>>) -> Self {
+        Self { program, state, identifying: Mutex::default() }
+    }
+
+    pub(super) fn try_run(&self, command: Command, arguments: &[u64]) -> io::Result<u32> {
+        let mut options = RawTracePointRunOptions::default();
+        for (slot, value) in options.args.iter_mut().zip([command.0].iter().chain(arguments)) {
+            *slot = *value;
+        }
+        Ok(self.program.test_run(options).map_err(io::Error::other)?.return_value)
+    }
+
+    /// The kernel fails a run only when it is out of memory.
+    pub fn run(&self, command: Command, arguments: &[u64]) -> u32 {
+        self.try_run(command, arguments).unwrap_or_else(|error| {
+            tracing::error!("the probes did not take {command:?}: {error}");
+            0
+        })
+    }
+
+    pub fn state(&self) -> State {
+        self.state.get(&0, 0).map_or_else(|_| State::zeroed(), |state| state.0)
+    }
+
+    /// Asks the same code that names a file in events, so the two cannot disagree.
+    pub fn file_key(&self, file: BorrowedFd<'_>) -> io::Result<FileKey> {
+        let _turn = self.identifying.lock().unwrap_or_else(PoisonError::into_inner);
+        if self.try_run(Command::IDENTIFY, &[file.as_raw_fd() as u64])? == 0 {
+            return Err(io::Error::from_raw_os_error(libc::EBADF));
+        }
+        Ok(self.state.get(&0, 0).map_err(io::Error::other)?.0.identified)
+    }
+}

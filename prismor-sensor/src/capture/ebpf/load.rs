@@ -1,0 +1,98 @@
+//! Loads the probes into the running kernel.
+
+use std::sync::Arc;
+
+use aya::maps::{HashMap, Map, MapData, MapError};
+use aya::{Btf, Ebpf, EbpfLoader};
+use aya_log::EbpfLogger;
+use prismor_common::layout::Layout;
+use prismor_common::state::Command;
+use prismor_common::syscall::Syscalls;
+
+use super::control::{Control, Plain};
+use super::layout::Types;
+use super::programs::{self, root_cause};
+use super::{Probes, syscalls};
+use crate::capture::{CaptureError, Mode};
+
+/// Built by `cargo xtask probes`.
+static OBJECT: &[u8] = aya::include_bytes_aligned!("probes.o");
+const DEFAULT_RING_BYTES: u32 = 8 << 20;
+/// The ring must fit the longest record.
+const RING_BYTES: std::ops::RangeInclusive<u32> = 32 << 10..=1 << 30;
+
+/// The probes' side of the gate.
+pub struct HoldTables {
+    pub control: Arc<Control>,
+    pub armed: HashMap<MapData, u32, u32>,
+    pub stopped: HashMap<MapData, u32, u32>,
+    /// Those that the holder works on: `HOLDS`, `VERDICTS`, `PROTECTED`, `EXECS` and `CLEARED`.
+    pub shared: Vec<MapData>,
+}
+
+/// What every mode needs to know of the kernel.
+pub struct Kernel {
+    types: Types,
+    btf: Btf,
+    layout: Plain<Layout>,
+    syscalls: Plain<Syscalls>,
+}
+
+impl Kernel {
+    pub fn read() -> Result<Self, CaptureError> {
+        let types = Types::read()?;
+        let btf = Btf::from_sys_fs().map_err(|error| CaptureError::NoBtf(root_cause(&error)))?;
+        Ok(Self { layout: Plain(types.layout()?), syscalls: Plain(syscalls::table(&types)?), types, btf })
+    }
+
+    pub(super) fn load(&self, mode: Mode, ring_bytes: Option<u32>) -> Result<Probes, CaptureError> {
+        let modules = std::fs::read_to_string("/sys/kernel/security/lsm");
+        if mode == Mode::Lsm && modules.is_ok_and(|list| !list.trim().split(',').any(|module| module == "bpf")) {
+            return Err(CaptureError::Idle("`bpf` is not in the kernel's list of security modules (boot option lsm=)"));
+        }
+        let ring_bytes = ring_bytes.unwrap_or(DEFAULT_RING_BYTES).clamp(*RING_BYTES.start(), *RING_BYTES.end());
+        let ring_bytes = ring_bytes.next_power_of_two();
+        let (hooked, refuses) = (u32::from(mode != Mode::Tracepoint), u32::from(mode == Mode::Lsm));
+        let mut ebpf = EbpfLoader::new()
+            .btf(None)
+            .override_global("LAYOUT", &self.layout, true)
+            .override_global("SYSCALLS", &self.syscalls, true)
+            .override_global("HOOKED", &hooked, true)
+            .override_global("REFUSES", &refuses, true)
+            .map_max_entries("EVENTS", ring_bytes)
+            .load(OBJECT)
+            .map_err(|error| refused(&error))?;
+        let log = EbpfLogger::init(&mut ebpf).map_err(|error| refused(&error))?;
+
+        // No probe runs before it knows whose namespace to keep to.
+        let control = Arc::new(Control::new(programs::load_command(&mut ebpf)?, take(&mut ebpf, "STATE")?));
+        let confined = control.try_run(Command::CONFINE, &[]);
+        confined.map_err(|error| CaptureError::Probe { name: "command", cause: root_cause(&error) })?;
+        programs::attach(&mut ebpf, mode, &self.btf, &self.types)?;
+
+        let shared = ["HOLDS", "VERDICTS", "PROTECTED", "EXECS", "CLEARED"].map(|name| match ebpf.take_map(name) {
+            Some(Map::RingBuf(data) | Map::HashMap(data) | Map::LruHashMap(data)) => Ok(data),
+            _ => Err(missing(name)),
+        });
+        let hold_tables = Some(HoldTables {
+            control: control.clone(),
+            armed: take(&mut ebpf, "ARMED")?,
+            stopped: take(&mut ebpf, "STOPPED")?,
+            shared: shared.into_iter().collect::<Result<_, _>>()?,
+        });
+        let events = take(&mut ebpf, "EVENTS")?;
+        Ok(Probes { mode, _attachments: ebpf, control, events, ring_bytes: ring_bytes as usize, log, hold_tables })
+    }
+}
+
+fn refused(error: &dyn std::error::Error) -> CaptureError {
+    CaptureError::Tables(root_cause(error))
+}
+
+fn missing(name: &str) -> CaptureError {
+    CaptureError::Tables(format!("there is no {name}"))
+}
+
+fn take<M: TryFrom<Map, Error = MapError>>(ebpf: &mut Ebpf, name: &str) -> Result<M, CaptureError> {
+    ebpf.take_map(name).ok_or_else(|| missing(name))?.try_into().map_err(|error| refused(&error))
+}

@@ -1,0 +1,50 @@
+//! Finds the file behind a name that a probe could not, just after the call that used it.
+
+use std::fs;
+use std::os::fd::AsFd;
+use std::os::unix::fs::MetadataExt;
+
+use nix::fcntl::{OFlag, OpenHow, ResolveFlag, open, openat2};
+use nix::sys::stat::Mode;
+use prismor_common::record::{Class, Kind};
+use prismor_common::state::Command;
+
+use super::control::Control;
+use super::decode::{Record, file_id};
+use super::files::descriptor_path;
+use crate::capture::{Change, Event, File, Follow};
+
+/// nix has no name for it.
+const RESOLVE_CACHED: ResolveFlag = ResolveFlag::from_bits_retain(libc::RESOLVE_CACHED);
+
+/// The name may have changed hands meanwhile. What is reported is true of the file that has it now.
+pub fn report(control: &Control, record: &Record<'_>, each: &mut dyn FnMut(Event<'_>)) {
+    let mut attempt = || {
+        let actor = record.actor();
+        let emptied = record.header.kind == Kind::EMPTIED_BY_NAME;
+        let flags = OFlag::O_PATH | OFlag::O_CLOEXEC;
+        let root = open(format!("/proc/{}/root", actor.pid.0).as_str(), flags, Mode::empty())
+            .or_else(|_| open("/", flags, Mode::empty()))
+            .ok()?;
+        // Only the kernel's cache is searched, so a slow filesystem cannot stall the events behind this one.
+        let how = OpenHow::new()
+            .flags(if emptied { flags } else { flags | OFlag::O_NOFOLLOW })
+            .resolve(ResolveFlag::RESOLVE_IN_ROOT | RESOLVE_CACHED);
+        let found = fs::File::from(openat2(root, record.name()?, how).ok()?);
+        let key = control.file_key(found.as_fd()).ok()?;
+        if actor.follow == Follow::default() && control.run(Command::IS_WATCHED, &[Class::FILE.0, key.key()]) == 0 {
+            return None;
+        }
+        let metadata = found.metadata().ok().filter(|metadata| metadata.is_file())?;
+        let path = fs::read_link(descriptor_path(found.as_fd())).ok()?;
+        let changed = metadata.ctime().saturating_mul(1_000_000_000).saturating_add(metadata.ctime_nsec());
+        let file = File { id: file_id(key), path: &path, size: metadata.len(), changed };
+        if emptied {
+            control.run(Command::RESET, &[key.key()]);
+        }
+        let change = if emptied { (file.size == 0).then_some(Change::Emptied(file))? } else { Change::Named(file) };
+        each(Event { actor, change });
+        Some(())
+    };
+    attempt();
+}

@@ -1,0 +1,128 @@
+//! Capture by the probes in `prismor-ebpf`.
+
+mod canary;
+pub(crate) mod control;
+pub(crate) mod decode;
+mod files;
+mod handle;
+mod layout;
+mod load;
+mod lookup;
+mod programs;
+mod syscalls;
+
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use aya::maps::{MapData, RingBuf};
+use aya_log::EbpfLogger;
+use prismor_common::record::{Class, Kind};
+use prismor_common::state::Command;
+
+use self::control::Control;
+use self::decode::Record;
+pub use self::load::HoldTables;
+use self::load::Kernel;
+use super::{Capture, CaptureError, Event, Files, Follow, Losses, Mode, ObjectId, Pid};
+
+/// What the kernel puts before each record, and rounds its length up to.
+const RING_ALIGNMENT: usize = 8;
+/// How long to wait for a probe that was preempted in the middle of a record.
+const UNFINISHED_RECORD: Duration = Duration::from_millis(50);
+
+/// Starts the first of the modes that works, or says why the last does not.
+pub fn start(modes: &[Mode], ring_bytes: Option<u32>) -> Result<Box<dyn Capture>, CaptureError> {
+    let kernel = Kernel::read()?;
+    let mut failure = CaptureError::Idle("no mode was asked for");
+    for &mode in modes {
+        match kernel.load(mode, ring_bytes).and_then(canary::prove) {
+            Ok(probes) => return Ok(Box::new(probes)),
+            Err(error) => failure = error,
+        }
+        tracing::debug!("{mode:?} mode does not work: {failure}");
+    }
+    Err(failure)
+}
+
+struct Probes {
+    mode: Mode,
+    /// They end with it, or with the process.
+    _attachments: aya::Ebpf,
+    control: Arc<Control>,
+    events: RingBuf<MapData>,
+    ring_bytes: usize,
+    log: EbpfLogger<&'static dyn log::Log>,
+    hold_tables: Option<HoldTables>,
+}
+
+fn class_and_key(object: ObjectId) -> [u64; 2] {
+    match object {
+        ObjectId::File(id) => [Class::FILE.0, decode::file_key(id).key()],
+        ObjectId::Channel(id) => [Class::CHANNEL.0, id.0],
+    }
+}
+
+impl Capture for Probes {
+    fn mode(&self) -> Mode {
+        self.mode
+    }
+
+    fn readiness(&self) -> BorrowedFd<'_> {
+        self.events.as_fd()
+    }
+
+    fn drain(&mut self, each: &mut dyn FnMut(Event<'_>)) {
+        self.log.flush();
+        let backlog = self.control.run(Command::BACKLOG, &[]) as usize;
+        let mut taken = 0;
+        let mut stalled = None;
+        // Some slack lets a drain usually end on an empty ring, which is when the kernel sends the next wake-up.
+        while taken < backlog + self.ring_bytes / 8 {
+            let Some(bytes) = self.events.next() else {
+                if taken >= backlog || stalled.get_or_insert_with(Instant::now).elapsed() > UNFINISHED_RECORD {
+                    return;
+                }
+                std::thread::yield_now();
+                continue;
+            };
+            taken += RING_ALIGNMENT + bytes.len().next_multiple_of(RING_ALIGNMENT);
+            let Some(record) = Record::parse(&bytes) else { continue };
+            match record.header.kind {
+                Kind::NAMED_BY_NAME | Kind::EMPTIED_BY_NAME => lookup::report(&self.control, &record, each),
+                _ => record.event().into_iter().for_each(&mut *each),
+            }
+        }
+        self.control.run(Command::WAKE, &[]);
+    }
+
+    fn follow(&mut self, pid: Pid, follow: Follow) {
+        let host = follow.host.map_or(0, |host| host.0);
+        self.control.run(Command::FOLLOW, &[pid.0.into(), host.into(), follow.carries.into()]);
+    }
+
+    fn ignore(&mut self, pid: Pid) {
+        self.control.run(Command::IGNORE, &[pid.0.into()]);
+    }
+
+    fn watch(&mut self, object: ObjectId) {
+        self.control.run(Command::WATCH, &class_and_key(object));
+    }
+
+    fn unwatch(&mut self, object: ObjectId) {
+        self.control.run(Command::UNWATCH, &class_and_key(object));
+    }
+
+    fn losses(&self) -> Losses {
+        let state = self.control.state();
+        Losses { events: state.lost_events, processes: state.lost_processes, objects: state.lost_objects }
+    }
+
+    fn files(&self) -> Arc<dyn Files> {
+        self.control.clone()
+    }
+
+    fn take_hold_tables(&mut self) -> Option<HoldTables> {
+        self.hold_tables.take()
+    }
+}

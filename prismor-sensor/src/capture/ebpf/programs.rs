@@ -1,0 +1,96 @@
+//! Which program goes where, in each mode.
+
+use std::error::Error;
+
+use aya::programs::{FEntry, Lsm, ProgramError, RawTracePoint};
+use aya::{Btf, Ebpf};
+
+use super::layout::Types;
+use crate::capture::{CaptureError, Mode};
+
+const TRACEPOINTS: [(&str, &str); 5] = [
+    ("process_exit", "sched_process_exit"),
+    ("process_fork", "sched_process_fork"),
+    ("process_exec", "sched_process_exec"),
+    ("syscall_enter", "sys_enter"),
+    ("syscall_exit", "sys_exit"),
+];
+/// A kernel has one of the first two, or no io_uring.
+const URING_TRACEPOINTS: [(&str, &str); 3] = [
+    ("uring_submit", "io_uring_submit_req"),
+    ("uring_submit", "io_uring_submit_sqe"),
+    ("uring_complete", "io_uring_complete"),
+];
+const FUNCTIONS: [(&str, &str); 4] = [
+    ("fentry_unlink", "security_path_unlink"),
+    ("fentry_rename", "security_path_rename"),
+    ("fentry_link", "security_path_link"),
+    ("fentry_truncate", "security_path_truncate"),
+];
+const HOOKS: [(&str, &str); 10] = [
+    ("lsm_unlink", "path_unlink"),
+    ("lsm_rename", "path_rename"),
+    ("lsm_link", "path_link"),
+    ("lsm_truncate", "path_truncate"),
+    ("lsm_symlink", "path_symlink"),
+    ("lsm_create", "path_mknod"),
+    ("lsm_open", "file_open"),
+    ("lsm_connect", "socket_connect"),
+    ("lsm_sendmsg", "socket_sendmsg"),
+    ("lsm_permission", "file_permission"),
+];
+
+/// The innermost cause, which names the trouble.
+pub fn root_cause(error: &dyn Error) -> String {
+    error.source().map_or_else(|| error.to_string(), root_cause)
+}
+
+fn with_program<'a, P: 'a, T>(
+    ebpf: &'a mut Ebpf,
+    name: &'static str,
+    work: impl FnOnce(&'a mut P) -> Result<T, ProgramError>,
+) -> Result<T, CaptureError>
+where
+    &'a mut P: TryFrom<&'a mut aya::programs::Program, Error = ProgramError>,
+{
+    let program = ebpf.program_mut(name).ok_or(ProgramError::NotLoaded);
+    program.and_then(TryInto::try_into).and_then(work).map_err(|error| {
+        let mut cause = root_cause(&error);
+        if let ProgramError::LoadError { verifier_log, .. } = &error {
+            let log = verifier_log.to_string();
+            if !log.is_empty() {
+                tracing::debug!("the verifier's log for {name}:\n{log}");
+            }
+            let is_summary = |line: &&str| {
+                ["processed ", "verification time", "stack depth", "subprog "]
+                    .iter()
+                    .any(|start| line.starts_with(start))
+            };
+            cause.extend(log.lines().rfind(|line| !is_summary(line)).map(|reason| format!(": {reason}")));
+        }
+        CaptureError::Probe { name, cause }
+    })
+}
+
+/// Loads the program that is run by hand, and returns a second handle to it.
+pub fn load_command(ebpf: &mut Ebpf) -> Result<RawTracePoint, CaptureError> {
+    with_program(ebpf, "command", |program: &mut RawTracePoint| {
+        program.load()?;
+        RawTracePoint::from_program_info(program.info()?, "command".into())
+    })
+}
+
+/// The mode's own programs go first: they are the ones that a kernel is likely to refuse.
+pub fn attach(ebpf: &mut Ebpf, mode: Mode, btf: &Btf, types: &Types) -> Result<(), CaptureError> {
+    for (name, hook) in HOOKS.into_iter().filter(|_| mode == Mode::Lsm) {
+        with_program(ebpf, name, |program: &mut Lsm| program.load(hook, btf).and_then(|()| program.attach()))?;
+    }
+    for (name, function) in FUNCTIONS.into_iter().filter(|_| mode == Mode::Fentry) {
+        with_program(ebpf, name, |program: &mut FEntry| program.load(function, btf).and_then(|()| program.attach()))?;
+    }
+    let uring = URING_TRACEPOINTS.into_iter().filter(|(_, point)| types.has(&format!("btf_trace_{point}")));
+    for (name, point) in TRACEPOINTS.into_iter().chain(uring) {
+        with_program(ebpf, name, |program: &mut RawTracePoint| program.load().and_then(|()| program.attach(point)))?;
+    }
+    Ok(())
+}

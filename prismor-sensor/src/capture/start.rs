@@ -1,0 +1,42 @@
+//! Picks the best mode that works.
+
+use std::io;
+
+use super::{Capture, Mode, ebpf};
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Options {
+    /// None means the best that works.
+    pub mode: Option<Mode>,
+    /// The size of the kernel's event buffer, which is rounded up to a power of two.
+    pub ring_bytes: Option<u32>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum CaptureError {
+    #[error("watching the kernel needs root")]
+    NotRoot,
+    #[error("the kernel's BTF cannot be read from /sys/kernel/btf/vmlinux: {0}")]
+    NoBtf(String),
+    #[error("the kernel's BTF has no field {0}")]
+    MissingField(&'static str),
+    #[error("the kernel refused the probes' tables: {0}")]
+    Tables(String),
+    #[error("the kernel refused the probe {name}: {cause}")]
+    Probe { name: &'static str, cause: String },
+    #[error("the probes do not fire: {0}")]
+    Idle(&'static str),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+const BEST_FIRST: [Mode; 3] = [Mode::Lsm, Mode::Fentry, Mode::Tracepoint];
+
+/// Starts capturing, once a canary has proved that the mode works.
+pub fn start(options: Options) -> Result<Box<dyn Capture>, CaptureError> {
+    if !nix::unistd::geteuid().is_root() {
+        return Err(CaptureError::NotRoot);
+    }
+    let modes = options.mode.as_ref().map_or(&BEST_FIRST[..], std::slice::from_ref);
+    ebpf::start(modes, options.ring_bytes)
+}

@@ -1,0 +1,9 @@
+//! The probes against the real kernel. Needs root. Each test runs in namespaces of its own, on a scratch filesystem,
+//! in the mode that `PRISMOR_SENSOR_CAPTURE` names or else the best that works.
+#![allow(clippy::unwrap_used, clippy::panic)]
+
+mod bench;
+mod channels;
+mod files;
+mod identity;
+mod processes;

@@ -1,0 +1,99 @@
+//! Who is followed.
+
+use std::io::Write;
+
+use crate::bench::{isolated, python, shell};
+
+#[test]
+fn descendants_stay_in_the_session() {
+    isolated(|bench| {
+        let host =
+            bench.session("unshare --pid --fork setsid sh -c 'echo a >nested'; /bin/echo one 'two words' >/dev/null");
+        bench.expect(&["write nested", "exec /bin/echo one two words", "exit"]);
+        assert!(bench.seen.iter().all(|seen| seen.follow.host == Some(host)));
+        let writer = bench.seen.iter().find(|seen| seen.what == "write nested").unwrap().pid;
+        assert_eq!(bench.count(&format!("fork {}", writer.0)), 1);
+        let forks = bench.seen.iter().filter(|seen| seen.what.starts_with("fork")).count();
+        assert_eq!(bench.count("exit"), forks + 1);
+    });
+}
+
+#[test]
+fn a_process_lasts_as_long_as_any_thread() {
+    isolated(|bench| {
+        bench.session(&python(
+            "threading.Thread(target=os.execvp, args=('cp', ['cp', '/etc/passwd', 'a'])).start(); threading.Event().wait()",
+        ));
+        bench.expect(&["exec cp /etc/passwd a", "write a", "exit"]);
+        bench.session(&python(
+            "threading.Thread(target=lambda: (time.sleep(.1), open('late', 'wb', 0).write(b'x'), os._exit(0))).start()
+ctypes.CDLL(None).pthread_exit(None)",
+        ));
+        bench.expect(&["write late", "exit", "exit"]);
+        assert_eq!(bench.count("exit"), 2);
+    });
+}
+
+#[test]
+fn long_arguments_are_kept() {
+    isolated(|bench| {
+        let argument = "x".repeat(12_000);
+        bench.session(&format!("/bin/true {argument}; /bin/true {argument} {argument}"));
+        bench.expect(&[&format!("exec /bin/true {argument}")]);
+        assert_eq!(bench.seen.iter().filter(|seen| seen.what.starts_with("exec /bin/true xxx")).count(), 2);
+    });
+}
+
+#[test]
+fn running_a_watched_file_is_reading_it() {
+    isolated(|bench| {
+        bench.plant("program");
+        bench.plant("script");
+        shell("cat /bin/true >program; printf '#!/bin/sh\necho a >out\n' >script; chmod +x program script");
+        bench.outsider("./program; true");
+        assert_eq!(bench.seen[0].what, "read program");
+        bench.expect(&["exec ./program", "exit"]);
+        bench.outsider("./script");
+        assert!(bench.is_watched("out"));
+    });
+}
+
+#[test]
+fn a_reused_pid_is_a_stranger() {
+    isolated(|bench| {
+        let host = bench.session("true");
+        bench.capture.follow(host, bench.seen[0].follow);
+        bench.outsider(&format!("echo {} >/proc/sys/kernel/ns_last_pid; sh -c 'echo $$ >pid'; true", host.0 - 1));
+        assert_eq!(std::fs::read_to_string("pid").unwrap().trim(), host.0.to_string());
+        assert_eq!(bench.transcript(), [""; 0]);
+    });
+}
+
+#[test]
+fn no_mark_passes_through_an_ignored_process() {
+    isolated(|bench| {
+        bench.plant("note");
+        let (mut broker, pid) = bench.host();
+        bench.capture.ignore(pid);
+        write!(broker.stdin.take().unwrap(), "read line <note; echo $line >relayed; cp note copied; true").unwrap();
+        assert!(broker.wait().unwrap().success());
+        assert!(!bench.is_watched("relayed"));
+        assert!(bench.is_watched("copied"));
+    });
+}
+
+#[cfg(target_arch = "x86_64")]
+#[test]
+fn a_32_bit_call_is_read_by_its_own_numbers() {
+    // Call 4 writes, where a 64-bit call 4 would be `stat`. Call 1 exits, where it would write.
+    let source = r#"void _start(void) {
+        __asm__ volatile("int $0x80" : : "a"(4), "b"(1), "c"("x"), "d"(1));
+        __asm__ volatile("int $0x80" : : "a"(1), "b"(0), "D"(2));
+    }"#;
+    isolated(|bench| {
+        std::fs::write("old.c", source).unwrap();
+        shell("gcc -nostdlib -static -no-pie -fno-pie -O1 -o old old.c");
+        bench.session("./old >out 2>err");
+        assert_eq!([bench.count("write out"), bench.count("write err")], [1, 0]);
+    });
+}

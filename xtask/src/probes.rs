@@ -1,0 +1,53 @@
+//! Builds the probes into the object that the daemon embeds. It is committed, so that users need no BPF toolchain.
+
+use anyhow::{Result, ensure};
+use xshell::{Shell, cmd};
+
+use crate::{paths, setup};
+
+const OBJECT: &str = "prismor-sensor/src/capture/ebpf/probes.o";
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Change nothing, and fail if the committed object is not what the source builds
+    #[arg(long)]
+    check: bool,
+}
+
+pub fn run(sh: &Shell, options: &Options) -> Result<()> {
+    setup::linker(sh)?;
+    setup::rust_source(sh)?;
+    let workspace = paths::workspace();
+    let target = workspace.join("target/probes");
+    let sysroot = cmd!(sh, "rustc --print sysroot").read()?;
+    let cargo_home = sh.var("CARGO_HOME").or_else(|_| sh.var("HOME").map(|home| format!("{home}/.cargo")))?;
+
+    // One object serves every architecture: the probes take no register or call number from aya's bindings.
+    let mut flags =
+        ["--cfg=bpf_target_arch=\"x86_64\"", "-Ctarget-cpu=v3", "-Clink-arg=--btf"].map(String::from).to_vec();
+    // Otherwise every structure is zeroed by a loop over its bytes.
+    flags.push("-Clink-arg=--disable-expand-memcpy-in-order".into());
+    flags.push(format!("--remap-path-prefix={}=.", workspace.display()));
+    flags.push(format!("--remap-path-prefix={sysroot}/lib/rustlib/src/rust=rust"));
+    {
+        let _inside = sh.push_dir("prismor-ebpf");
+        cmd!(sh, "cargo fetch --quiet --locked").run()?;
+        for registry in sh.read_dir(format!("{cargo_home}/registry/src"))? {
+            flags.push(format!("--remap-path-prefix={}=crates", registry.display()));
+        }
+        cmd!(sh, "cargo build --locked --release --target bpfel-unknown-none -Z build-std=core --target-dir {target}")
+            .env("RUSTC_BOOTSTRAP", "1")
+            .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"))
+            .run()?;
+    }
+    let (linked, stripped) = (target.join("bpfel-unknown-none/release/prismor-ebpf"), target.join("probes.o"));
+    let llvm = setup::llvm_major(sh)?;
+    cmd!(sh, "llvm-objcopy-{llvm} --strip-debug {linked} {stripped}").run()?;
+
+    let built = sh.read_binary_file(stripped)?;
+    if sh.read_binary_file(OBJECT).is_ok_and(|committed| committed == built) {
+        return Ok(());
+    }
+    ensure!(!options.check, "{OBJECT} is out of date: run `cargo xtask probes`");
+    Ok(sh.write_file(OBJECT, built)?)
+}
