@@ -3,6 +3,7 @@
 //! Notifications come after the fact, when `cp` has long exited. So every open is also held for the moment that it
 //! takes to note who the opener is and where it descends from.
 
+mod identity;
 mod mounts;
 mod processes;
 mod record;
@@ -11,15 +12,17 @@ mod task;
 mod tracker;
 mod watchdog;
 
+use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
-use anyhow::{Context, Result};
-
+use self::identity::Identities;
 use self::recorder::Recorder;
 use self::watchdog::Watchdog;
 use super::{Capture, Event, Files, Follow, Losses, Mode, ObjectId, Pid};
+
+const BUFFER_BYTES: u32 = 32 << 20;
 
 pub struct Fanotify {
     recorder: Arc<Recorder>,
@@ -29,12 +32,11 @@ pub struct Fanotify {
 }
 
 impl Fanotify {
-    /// `files` must identify a descriptor without opening anything, since it does so while other opens wait.
-    pub fn start(files: Arc<dyn Files>, buffer_bytes: usize) -> Result<Self> {
-        let recorder = Recorder::new(Arc::clone(&files), buffer_bytes).context("fanotify cannot be started")?;
-        let recorder = Arc::new(recorder);
-        let (watchdog, pulse) = Watchdog::start(recorder.group()).context("fanotify's watchdog cannot be started")?;
-        let mounts = mounts::Mounts::open()?;
+    pub fn start(buffer_bytes: Option<u32>) -> io::Result<Self> {
+        let files = Arc::new(Identities::default());
+        let recorder = Arc::new(Recorder::new(files.clone(), buffer_bytes.unwrap_or(BUFFER_BYTES) as usize)?);
+        let (watchdog, pulse) = Watchdog::start(recorder.group())?;
+        let mounts = mounts::Mounts::open(files.clone())?;
         mounts.mark(recorder.group())?;
         let shared = Arc::clone(&recorder);
         let thread = thread::Builder::new().name("fanotify".into()).spawn(move || shared.run(&mounts, &pulse))?;

@@ -1,7 +1,7 @@
 //! Does in user space what the probes do in the kernel: keeps who is followed and what is watched, and reports each
 //! process's read or write of a file once until something changes.
 
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
@@ -16,7 +16,7 @@ use nix::sys::stat::{SFlag, fstat};
 
 use super::processes::Processes;
 use super::record::{OwnedChange, OwnedFile, Queue};
-use super::task;
+use super::{identity, task};
 use crate::capture::{Actor, FileId, Files, Pid};
 
 const WATCHED_FILES: usize = 1 << 20;
@@ -50,7 +50,7 @@ impl Subject<'_> {
     }
 
     fn describe(&self, size: u64) -> OwnedFile {
-        let link = fs::read_link(format!("/proc/self/fd/{}", self.descriptor.as_raw_fd()));
+        let link = fs::read_link(identity::link(self.descriptor));
         let mut path = link.unwrap_or_else(|_| "…".into());
         if let Some(name) =
             path.as_os_str().as_bytes().strip_suffix(b" (deleted)").filter(|_| self.status.st_nlink == 0)
