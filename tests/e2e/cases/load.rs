@@ -1,6 +1,7 @@
 //! The mode under test loads on this kernel, and the right one is chosen when none is named.
 
 use std::fs;
+use std::process::Stdio;
 
 use super::{assert_passes, assert_stopped, note_taker, own_statement};
 use crate::cases;
@@ -8,7 +9,7 @@ use crate::rig::{Case, Daemon, Filesystem, ROOT, World, forced_mode};
 
 pub fn cases() -> Vec<Case> {
     let guests = cases!("canary": best_working_mode_is_chosen).map(Case::needs_guest);
-    cases!("load": mode_loads_and_stops_a_handoff).chain(guests).collect()
+    cases!("load": mode_loads_and_stops_a_handoff, demo_plays).chain(guests).collect()
 }
 
 fn handoff(world: &World) {
@@ -29,6 +30,13 @@ fn mode_loads_and_stops_a_handoff() {
     }
     assert_eq!(status["losses"], serde_json::json!({"events": 0, "processes": 0, "objects": 0}));
     assert!(status["sessions"].as_u64() >= Some(1) && status["marked_objects"].as_u64() >= Some(2), "{status}");
+}
+
+fn demo_plays() {
+    let _world = World::without_daemon(Filesystem::Tmpfs);
+    let output = Daemon::command().arg("demo").stdout(Stdio::piped()).output().unwrap();
+    let shown = String::from_utf8_lossy(&output.stdout).to_lowercase();
+    assert!(output.status.success() && shown.contains("denied") && shown.contains("allowed"), "{output:?}");
 }
 
 /// Without `bpf` in the LSM list, LSM programs attach and never fire.

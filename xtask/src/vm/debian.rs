@@ -72,6 +72,12 @@ impl Archive<'_> {
         self.unpack_downloads(into)
     }
 
+    pub fn unpack_with_dependencies(&self, packages: &str, into: &Path) -> Result<()> {
+        let download = ["-qq", "install", "--download-only", "--no-install-recommends"];
+        self.apt("apt-get").args(download).args(packages.split_whitespace()).run()?;
+        self.unpack_downloads(into)
+    }
+
     fn unpack_downloads(&self, into: &Path) -> Result<()> {
         for package in self.sh.read_dir(self.state.join("archives"))? {
             if package.extension().is_some_and(|extension| extension == "deb") {

@@ -7,7 +7,9 @@ use std::{fmt, io};
 use anyhow::{Context, Result, bail};
 use xshell::{Shell, cmd};
 
+use super::arch::Arch;
 use super::kernel::{Kernel, Series};
+use crate::paths;
 
 /// The exit code of coreutils' `timeout`.
 const TIMED_OUT: u8 = 124;
@@ -15,6 +17,7 @@ const LOG_LINES: usize = 40;
 
 #[derive(Clone, Copy)]
 pub struct Guest<'a> {
+    pub arch: Arch,
     pub series: Series,
     /// Without it the kernel is like Ubuntu's: LSM programs attach and never fire.
     pub bpf_lsm: bool,
@@ -26,18 +29,22 @@ pub struct Guest<'a> {
 impl fmt::Display for Guest<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let lsm = if self.bpf_lsm { "with" } else { "without" };
-        write!(f, "Linux {} {lsm} the BPF LSM, capture {}", self.series.name(), self.mode.unwrap_or("auto"))
+        let (series, arch) = (self.series.name(), self.arch.name());
+        write!(f, "Linux {series} on {arch} {lsm} the BPF LSM, capture {}", self.mode.unwrap_or("auto"))
     }
 }
 
 impl Guest<'_> {
     /// Runs the command as root in `folder`, and gives its exit code.
     pub fn run(&self, sh: &Shell, folder: &Path, command: &[String]) -> Result<u8> {
-        let kernel = Kernel::fetch(sh, "amd64", self.series)?;
+        let kernel = Kernel::fetch(sh, self.arch.name(), self.series)?;
         eprintln!("Booting {self}");
         let job = sh.create_temp_dir()?;
         let job = job.path();
         sh.write_file(job.join("command"), self.script(folder, command)?)?;
+        if self.arch != Arch::Amd64 {
+            sh.write_file(job.join("workspace"), paths::workspace().as_os_str().as_encoded_bytes())?;
+        }
         kernel.write_initramfs(sh, include_str!("init.sh"), &job.join("initramfs"))?;
 
         let mut qemu = self.qemu(sh, &kernel, job)?;
@@ -71,27 +78,22 @@ impl Guest<'_> {
 
     fn qemu(&self, sh: &Shell, kernel: &Kernel, job: &Path) -> Result<Command> {
         let lsm = if self.bpf_lsm { "landlock,lockdown,yama,apparmor,bpf" } else { "landlock,lockdown,yama,apparmor" };
-        let arguments = format!("console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests lsm={lsm}");
-        let processor =
-            if has_kvm(sh) { ["-accel", "kvm", "-cpu", "host"] } else { ["-accel", "tcg", "-cpu", "Nehalem"] };
+        let (machine, console) = self.arch.machine(sh);
+        let arguments = format!("console={console} quiet panic=-1 mitigations=off cryptomgr.notests lsm={lsm}");
+        let (machine, root, workspace) = (machine.split(' '), self.arch.root(sh)?, paths::workspace());
         let (image, modules, seconds) = (kernel.image(), kernel.modules(), self.seconds.to_string());
         let share = "security_model=none,multidevs=remap";
         Ok(cmd!(
             sh,
             "timeout --foreground --kill-after=5 {seconds}
-             qemu-system-x86_64 {processor...} -smp 2 -m 3G -nodefaults -nic none -display none -no-reboot
+             {machine...} -smp 2 -m 3G -nodefaults -nic none -display none -no-reboot
              -kernel {image} -initrd {job}/initramfs -append {arguments} -serial file:{job}/console
              -device virtio-serial -chardev stdio,id=output -device virtserialport,chardev=output
-             -virtfs local,mount_tag=root,path=/,readonly=on,{share}
+             -virtfs local,mount_tag=root,path={root},readonly=on,{share}
+             -virtfs local,mount_tag=workspace,path={workspace},readonly=on,{share}
              -virtfs local,mount_tag=modules,path={modules},readonly=on,{share}
              -virtfs local,mount_tag=job,path={job},{share}"
         )
         .into())
     }
-}
-
-fn has_kvm(sh: &Shell) -> bool {
-    let flags = sh.read_file("/proc/cpuinfo").unwrap_or_default();
-    flags.split_whitespace().any(|flag| matches!(flag, "vmx" | "svm"))
-        && std::fs::File::options().read(true).write(true).open("/dev/kvm").is_ok()
 }

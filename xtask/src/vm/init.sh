@@ -29,6 +29,8 @@ ln -s fd/2 dev/stderr
 mount -t tmpfs -o mode=755 none run
 share modules lib/modules ro,cache=loose
 share job run/job rw
+# A foreign root lacks the checkout, with the programs under test.
+if [ -e run/job/workspace ]; then share workspace "./$(cat run/job/workspace)" ro,cache=loose; fi
 ip link set lo up
 cp /bin/busybox run/busybox
 

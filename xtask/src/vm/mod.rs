@@ -1,5 +1,6 @@
 //! Runs a command, or the end-to-end suite, on Debian's kernels under QEMU.
 
+mod arch;
 mod debian;
 mod guest;
 mod kernel;
@@ -10,6 +11,7 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 use xshell::Shell;
 
+use self::arch::Arch;
 use self::guest::Guest;
 use self::kernel::Series::{self, V6_1, V6_12};
 use crate::suite;
@@ -45,6 +47,9 @@ pub struct Options {
 
 #[derive(Default, clap::Args)]
 pub struct Selection {
+    /// An arm64 guest has a small Debian root of its own, and sees only the checkout
+    #[arg(long, default_value = "amd64")]
+    arch: Arch,
     /// [default: 6.12 for a command, both for the suite]
     #[arg(long)]
     kernel: Option<Series>,
@@ -71,6 +76,7 @@ pub struct Selection {
 impl Selection {
     pub fn guest(&self) -> Guest<'_> {
         Guest {
+            arch: self.arch,
             series: self.kernel.unwrap_or(V6_12),
             bpf_lsm: !self.no_bpf_lsm,
             mode: self.mode.as_deref(),
@@ -86,8 +92,9 @@ impl Selection {
 }
 
 pub fn run(sh: &Shell, options: &Options) -> Result<ExitCode> {
+    let target = options.selection.arch.prepare(sh)?;
     if options.command.is_empty() {
-        test(sh, &suite::build(sh, false)?, &options.selection)?;
+        test(sh, &suite::build(sh, target.map(|target| format!("--target={target}")).as_deref())?, &options.selection)?;
         return Ok(ExitCode::SUCCESS);
     }
     Ok(options.selection.guest().run(sh, &std::env::current_dir()?, &options.command)?.into())
@@ -97,7 +104,9 @@ pub fn run(sh: &Shell, options: &Options) -> Result<ExitCode> {
 pub fn test(sh: &Shell, suite: &str, selection: &Selection) -> Result<()> {
     let mut results = Vec::new();
     for (series, mode, bpf_lsm, usual) in MATRIX {
-        if !selection.includes(series, mode, bpf_lsm) {
+        // arm64 has no trampolines before Linux 6.4.
+        let trampolines = selection.arch == Arch::Amd64 || series != V6_1;
+        if !selection.includes(series, mode, bpf_lsm) || (!trampolines && matches!(mode, "lsm" | "fentry")) {
             continue;
         }
         let guest = Guest { series, bpf_lsm, mode: Some(mode), ..selection.guest() };
