@@ -17,10 +17,16 @@ pub struct Options {
     /// Leave out the tools that rebuild the probes, which the tests do not need
     #[arg(long)]
     pub tests_only: bool,
+    /// Also install Graphviz and Chromium, with which CI opens the graphs
+    #[arg(long)]
+    pub viewers: bool,
 }
 
 pub fn run(sh: &Shell, options: &Options) -> Result<()> {
     packages(sh, TEST_PACKAGES)?;
+    if options.viewers {
+        packages(sh, "chromium graphviz")?;
+    }
     if !options.tests_only {
         linker(sh)?;
         rust_source(sh)?;

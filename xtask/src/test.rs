@@ -27,7 +27,7 @@ pub struct Soak {
 }
 
 pub fn run(sh: &Shell, options: &Options) -> Result<()> {
-    setup::run(sh, &setup::Options { tests_only: true })?;
+    setup::run(sh, &setup::Options { tests_only: true, viewers: false })?;
     let sudo = (!setup::is_root(sh)?).then_some("--config=target.'cfg(unix)'.runner='sudo'");
     cmd!(sh, "cargo test --locked {sudo...}").run()?;
 
@@ -39,7 +39,7 @@ pub fn run(sh: &Shell, options: &Options) -> Result<()> {
 }
 
 pub fn soak(sh: &Shell, soak: &Soak) -> Result<()> {
-    setup::run(sh, &setup::Options { tests_only: true })?;
+    setup::run(sh, &setup::Options { tests_only: true, viewers: false })?;
     let suite = suite::build(sh, (!soak.debug).then_some("--release"))?;
     let settings = [format!("PRISMOR_TEST_SCALE={}", soak.scale), format!("PRISMOR_SENSOR_CAPTURE={}", soak.mode)];
     let case = [suite, "--ignored".into(), "--exact".into(), format!("soak::{}", soak.name)];

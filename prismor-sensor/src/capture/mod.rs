@@ -2,7 +2,7 @@
 
 pub(crate) mod ebpf;
 mod event;
-pub mod fanotify;
+mod fanotify;
 mod start;
 
 use std::os::fd::BorrowedFd;

@@ -38,5 +38,5 @@ pub fn start(options: Options) -> Result<Box<dyn Capture>, CaptureError> {
         return Err(CaptureError::NotRoot);
     }
     let modes = options.mode.as_ref().map_or(&BEST_FIRST[..], std::slice::from_ref);
-    ebpf::start(modes, options.ring_bytes)
+    super::fanotify::behind(options, || ebpf::start(modes, options.ring_bytes))
 }

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::UNIX_EPOCH;
 
@@ -13,7 +13,8 @@ use nix::errno::Errno;
 use nix::sys::stat::fstat;
 use nix::sys::statvfs::fstatvfs;
 
-use crate::capture::{FileId, Files, Pid, reopen};
+use super::reopen;
+use crate::capture::{FileId, Files, Pid};
 
 /// `XFS_IOC_FSGEOMETRY_V1`, the size of its answer in words, and the word at which the UUID starts.
 const XFS_GEOMETRY: libc::Ioctl = 0x8070_5864_u32 as libc::Ioctl;
@@ -75,7 +76,9 @@ fn from_handle(file: BorrowedFd<'_>) -> Option<(u32, u32)> {
     };
     match (result, handle) {
         // ext4 and a small XFS, tmpfs, a large XFS, and btrfs.
-        (0, [8, 1, _, generation, ..] | [12, 1, generation, ..] | [12, 0x81, _, _, generation, ..]) => Some((0, generation)),
+        (0, [8, 1, _, generation, ..] | [12, 1, generation, ..] | [12, 0x81, _, _, generation, ..]) => {
+            Some((0, generation))
+        }
         (0, [20, 0x4d, _, _, subvolume, _, generation]) => Some((subvolume, generation)),
         _ => None,
     }
@@ -83,10 +86,7 @@ fn from_handle(file: BorrowedFd<'_>) -> Option<(u32, u32)> {
 
 /// Stands in for the generation where there is no handle, as on overlayfs.
 fn birth(file: BorrowedFd<'_>) -> u32 {
-    let born = fs::metadata(link(file)).and_then(|metadata| metadata.created()).unwrap_or(UNIX_EPOCH);
+    let born =
+        fs::metadata(reopen::descriptor_path(file)).and_then(|metadata| metadata.created()).unwrap_or(UNIX_EPOCH);
     born.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as u32
-}
-
-pub fn link(file: BorrowedFd<'_>) -> PathBuf {
-    format!("/proc/self/fd/{}", file.as_raw_fd()).into()
 }

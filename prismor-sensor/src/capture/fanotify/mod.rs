@@ -8,6 +8,7 @@ mod mounts;
 mod processes;
 mod record;
 mod recorder;
+mod reopen;
 mod task;
 mod tracker;
 mod watchdog;
@@ -20,11 +21,28 @@ use std::thread::{self, JoinHandle};
 use self::identity::Identities;
 use self::recorder::Recorder;
 use self::watchdog::Watchdog;
-use super::{Capture, Event, Files, Follow, Losses, Mode, ObjectId, Pid};
+use super::{Capture, CaptureError, Event, Files, Follow, Losses, Mode, ObjectId, Options, Pid};
 
 const BUFFER_BYTES: u32 = 32 << 20;
 
-pub struct Fanotify {
+/// Starts this mode if it is asked for, or if no mode is and the probes do not work.
+pub fn behind(
+    options: Options,
+    probes: impl FnOnce() -> Result<Box<dyn Capture>, CaptureError>,
+) -> Result<Box<dyn Capture>, CaptureError> {
+    match options.mode {
+        Some(Mode::Fanotify) => {}
+        Some(_) => return probes(),
+        None => match probes() {
+            Ok(capture) => return Ok(capture),
+            Err(cause) => tracing::warn!("{cause}; falling back to fanotify, which sees files only"),
+        },
+    }
+    let explain = |cause: io::Error| io::Error::new(cause.kind(), format!("fanotify cannot be used: {cause}"));
+    Ok(Box::new(Fanotify::start(options.ring_bytes).map_err(explain)?))
+}
+
+struct Fanotify {
     recorder: Arc<Recorder>,
     files: Arc<dyn Files>,
     watchdog: Watchdog,
@@ -32,7 +50,7 @@ pub struct Fanotify {
 }
 
 impl Fanotify {
-    pub fn start(buffer_bytes: Option<u32>) -> io::Result<Self> {
+    fn start(buffer_bytes: Option<u32>) -> io::Result<Self> {
         let files = Arc::new(Identities::default());
         let recorder = Arc::new(Recorder::new(files.clone(), buffer_bytes.unwrap_or(BUFFER_BYTES) as usize)?);
         let (watchdog, pulse) = Watchdog::start(recorder.group())?;

@@ -1,17 +1,17 @@
 //! Puts the marks on every local filesystem, and on those that are mounted later.
 
 use std::fs::{self, File};
+use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::io;
 
 use nix::fcntl::AT_FDCWD;
 use nix::sys::fanotify::{Fanotify, MarkFlags, MaskFlags};
 
 use super::identity::Identities;
-use crate::capture::reopen::unescape;
+use super::reopen::unescape;
 
 const MOUNT_TABLE: &str = "/proc/self/mounts";
 /// The inode number that the kernel gives the first PID namespace.

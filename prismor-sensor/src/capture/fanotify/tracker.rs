@@ -16,7 +16,7 @@ use nix::sys::stat::{SFlag, fstat};
 
 use super::processes::Processes;
 use super::record::{OwnedChange, OwnedFile, Queue};
-use super::{identity, task};
+use super::{reopen, task};
 use crate::capture::{Actor, FileId, Files, Pid};
 
 const WATCHED_FILES: usize = 1 << 20;
@@ -50,7 +50,7 @@ impl Subject<'_> {
     }
 
     fn describe(&self, size: u64) -> OwnedFile {
-        let link = fs::read_link(identity::link(self.descriptor));
+        let link = fs::read_link(reopen::descriptor_path(self.descriptor));
         let mut path = link.unwrap_or_else(|_| "…".into());
         if let Some(name) =
             path.as_os_str().as_bytes().strip_suffix(b" (deleted)").filter(|_| self.status.st_nlink == 0)
