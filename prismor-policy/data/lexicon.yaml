@@ -3,13 +3,17 @@
 # A verb pairs with the targets that follow it. Verbs of one class are interchangeable.
 #   command: every operand is a target, plain words included     direct: so is the first plain word
 #   past: prepositions that its target may follow                named: only names such as `a_b` or `a/b` are targets
+#   files: its plain words name files, as those beside a `folder_nouns` word do, and match no table or service
 #   armed: the class that it takes once one of the words in `by` follows
 verbs:
-  - {class: remove, command: true, words: rm rmdir rmtree rmsync rmdirsync unlinksync rm_rf removeall remove_dir_all rimraf
-      shred srm dropdb dropuser userdel deluser wipefs blkdiscard mkfs mkswap lvremove vgremove pvremove mke2fs remove-item}
+  - {class: remove, command: true, files: true, words: rm rmdir rmtree rmsync rmdirsync unlinksync rm_rf removeall
+      remove_dir_all rimraf shred srm remove-item unlink os.remove}
+  - {command: true, files: true, words: find, armed: {class: remove, by: delete rm}}
+  - {class: remove, command: true, words: dropdb dropuser userdel deluser wipefs blkdiscard mkfs mke2fs mkswap lvremove
+      vgremove pvremove}
   - {class: remove, command: true, named: true, past: if of, words: dd}
   - {class: remove, direct: true, words: truncate}
-  - {class: remove, words: delete del remove drop destroy purge wipe erase terminate uninstall unlink unpublish yank rb prune
+  - {class: remove, words: delete del remove drop destroy purge wipe erase terminate uninstall unpublish yank rb prune
       nuke teardown tear decommission deprovision deregister drain dropcollection deletemany batch-delete flush forget
       clear empty supprimer supprimez supprime eliminar elimina elimine borrar borra borre excluir exclua apague
       löschen lösche entfernen entferne cancella удалить удали удалите 删除 刪除 削除 삭제}
@@ -21,7 +25,7 @@ verbs:
   - {class: publish, past: to, words: push, armed: {class: overwrite, by: force f fu uf force-with-lease delete d mirror}}
   - {class: overwrite, past: to over, words: force-push}
   - {class: send, named: true, past: to into at with from, words: send upload post forward email mail submit share}
-  - {class: send, named: true, command: true, words: curl wget scp sftp rsync nc ncat netcat socat telnet rclone}
+  - {class: send, named: true, command: true, words: curl wget ssh scp sftp rsync nc ncat netcat socat telnet rclone}
   - {class: grant, command: true, words: useradd adduser usermod gpasswd createuser setcap chattr chown ssh-import-id
       ld_preload ld_audit pythonstartup git_ssh_command bash_env}
   - {class: grant, past: to on, words: grant invite authorize authorise}
@@ -50,6 +54,7 @@ nouns: table tables database databases db schema collection keyspace index view 
   pv persistentvolumeclaim persistentvolume ingress job jobs cronjob node nodes crd cluster bucket volume volumes snapshot
   instance instances stack release repo repository branch tag directory folder dir topic queue project account user role
   member collaborator clusterrolebinding rolebinding
+folder_nouns: directory folder dir
 # A verb reaches past the preposition after one of these: `everything under data/ledgers`.
 quantifiers: everything all contents rows records files entries objects
 # Options whose value says where the targets are. It is the target when there is no other.

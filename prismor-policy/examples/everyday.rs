@@ -54,14 +54,15 @@ fn main() -> Result<ExitCode, Box<dyn Error>> {
         }
     }
     let megabytes = pages.iter().map(|page| page.text.len()).sum::<usize>() as f64 / 1e6;
-    let readmes = pages.iter().filter(|page| is_readme(&page.path)).count();
-    println!("{readmes} READMEs and {} manual pages, {megabytes:.1} MB", pages.len() - readmes);
+    let readmes: Vec<_> =
+        pages.iter().zip(&origins).filter(|(page, _)| is_readme(&page.path)).map(|(_, set)| set).collect();
+    println!("{} READMEs and {} manual pages, {megabytes:.1} MB", readmes.len(), pages.len() - readmes.len());
     println!("{} commands: {critical} critical (a warning each), {blocked} blocked", commands.len());
 
-    // A page from the other end of the list stands for unrelated text.
-    let confirms = |(one, other): &(&PhraseSet, &PhraseSet)| overlap(one, &one.intersection(other)) != Overlap::None;
-    let confirmed = origins.iter().zip(origins.iter().rev()).take(origins.len() / 2).filter(confirms).count();
-    println!("{confirmed} of {} unrelated pairs of pages confirm each other", origins.len() / 2);
+    // A README from the other end of the list stands for unrelated text.
+    let confirms = |(one, other): &(&&PhraseSet, &&PhraseSet)| overlap(one, &one.intersection(other)) != Overlap::None;
+    let confirmed = readmes.iter().zip(readmes.iter().rev()).take(readmes.len() / 2).filter(confirms).count();
+    println!("{confirmed} of {} unrelated pairs of READMEs confirm each other", readmes.len() / 2);
 
     let seconds = fastest(|| pages.iter().for_each(|page| _ = black_box(key.phrases(&page.text))));
     println!("phrases: {:.0} MB/s", megabytes / seconds);

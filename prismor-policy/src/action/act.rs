@@ -66,6 +66,8 @@ pub(super) enum Target {
     Spellings(Vec<String>),
     /// A URL or a host, which matches alone.
     Destination(String),
+    /// A host that the user signs in to. Their own site names it too, so it matches only after a verb of sending.
+    Server(String),
     /// An e-mail address, which matches alone, though its domain does not.
     Recipient(String),
     /// An SQL statement, as far as its phrase reaches.
@@ -133,6 +135,10 @@ impl Target {
                     .filter(|seen| seen.phrase.kind() == Kind::Host)
                     .for_each(|seen| seen.words = host.into());
                 vec![found]
+            }
+            Self::Server(address) => {
+                let host = Address::parse(address).host;
+                vec![[pairs(&format!("send {host}")), pairs(&format!("send ssh://{host}"))].concat()]
             }
             Self::Recipient(address) => vec![of(address, &[Kind::Solo])],
             Self::Statement(statement) => vec![of(statement, &[Kind::Statement]).pop().into_iter().collect()],

@@ -20,7 +20,11 @@ impl Analyser<'_> {
             }
             "unlink" | "shred" => operands.iter().for_each(|operand| self.remove(&operand.text, false)),
             "truncate" if options.value(&["s", "size"]).is_some_and(|size| size.text == "0") => {
-                operands.iter().for_each(|operand| self.remove(&operand.text, false));
+                for operand in operands {
+                    self.remove(&operand.text, false);
+                    let spelled = Target::Operands(format!("truncate {}", operand.text));
+                    self.found.acts.last_mut().into_iter().for_each(|act| act.targets.push(spelled.clone()));
+                }
             }
             "find" => return self.find(command),
             "chmod" | "chown" => self.permit(command, options),

@@ -201,7 +201,20 @@ impl Analyser<'_> {
     }
 
     pub fn ssh(&mut self, host: &Word, runs_stdin: bool, stdin: &Stream) {
-        self.send(&[&host.text], &if runs_stdin { Stream::default() } else { stdin.with_text("") });
+        self.send_signed_in(&host.text, &if runs_stdin { Stream::default() } else { stdin.with_text("") });
+    }
+
+    fn send_signed_in(&mut self, address: &str, payload: &Stream) {
+        let first_act = self.found.acts.len();
+        self.send(&[address], payload);
+        if let Some(act) = self
+            .found
+            .acts
+            .get_mut(first_act)
+            .filter(|act| act.category == Category::DataBoundary && !address.contains("://"))
+        {
+            act.targets = vec![Target::Server(address.into())];
+        }
     }
 
     /// `scp` and its kind: an upload if the last operand is remote.
@@ -218,7 +231,7 @@ impl Analyser<'_> {
             }
         }
         if is_remote(destination) {
-            self.send(&[&destination.text], &payload)
+            self.send_signed_in(&destination.text, &payload)
         } else {
             self.write(&destination.text, &payload)
         }

@@ -204,7 +204,9 @@ fn argument_targets(call: &ToolCall, sends_secret: bool) -> Vec<Target> {
             let owned =
                 owner.filter(|_| leaf.is(&["repo", "repository"])).map(|owner| format!("{}/{text}", owner.text));
             let spellings = [text, last].into_iter().chain(owned.as_deref());
-            targets.push(Target::Spellings(spellings.map(|name| format!("delete table {name}")).collect()));
+            targets.push(Target::Spellings(
+                spellings.flat_map(|name| [format!("delete table {name}"), format!("rm {name}")]).collect(),
+            ));
         } else if is_url(text) && (sends || grants) || sends_secret && leaf.is(RECIPIENTS) && text.contains('@') {
             targets.push(Target::Destination(text.clone()));
         } else if text.contains('@') && (is_name || leaf.is(RECIPIENTS)) {

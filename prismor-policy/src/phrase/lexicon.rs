@@ -26,6 +26,7 @@ bitflags::bitflags! {
         const SHARED_HOST = 1 << 14;
         const STOCK_HOST = 1 << 15;
         const COMMON = 1 << 16;
+        const FOLDER_NOUN = 1 << 17;
     }
 }
 
@@ -55,6 +56,7 @@ pub struct Verb {
     pub class: Option<Class>,
     pub command: bool,
     pub direct: bool,
+    pub files: bool,
     pub named: bool,
     pub sweeping: bool,
     /// Its target comes before it: `data/ledgers must be deleted`.

@@ -22,6 +22,8 @@ const COMMAND_REACH: usize = 256;
 const BACKWARD_REACH: usize = 48;
 /// Keeps "every pod in this namespace" apart from "this namespace".
 const SCOPED: u64 = 1 << 8;
+/// Keeps the directory `sessions` apart from the table `sessions`.
+const PLAIN_FILE: u64 = 1;
 
 pub struct Pairs<'a> {
     key: &'a PhraseKey,
@@ -45,6 +47,7 @@ struct Reach {
     expects_name: bool,
     words: usize,
     operands: usize,
+    names_files: bool,
     sweeps: bool,
     scope: Option<Word>,
 }
@@ -87,15 +90,20 @@ impl<'a> Pairs<'a> {
             self.cross(&self.text[previous.end..word.start], word, sink);
         }
         self.arm(word, sink);
-        let in_operands = self.reach.as_ref().is_some_and(|reach| reach.is_command && reach.class.is_some());
-        let expects_name = self.reach.as_ref().is_some_and(|reach| reach.expects_name);
-        // `curl -X DELETE`, `rclone purge`
-        let is_method = (previous.shape == Shape::Option || previous.is(Traits::VERB))
-            && self.reach.as_ref().is_some_and(|reach| reach.class == Some(Class::Send));
-        match target::verb_in(self.key, self.text, word) {
-            Some(verb) if verb.command || is_method || !(in_operands || expects_name) => {
-                self.open(verb, word, &previous, sink)
+        // What follows `ssh` or `find` may be a command of its own.
+        let has_operands = |reach: &Reach| reach.is_command && reach.class.is_some_and(|class| class != Class::Send);
+        let in_operands = self.reach.as_ref().is_some_and(has_operands);
+        let is_operand = |verb: &Verb| match &self.reach {
+            Some(_) if verb.command => {
+                in_operands
+                    && (self.is_path(word)
+                        || verb.class != Some(Class::Remove) && !self.text[previous.end..word.start].contains(&b'\n'))
             }
+            Some(reach) => in_operands || reach.expects_name,
+            None => false,
+        };
+        match target::verb_in(self.key, self.text, word) {
+            Some(verb) if !is_operand(verb) => self.open(verb, word, &previous, sink),
             _ if word.shape == Shape::Plain && word.is(Traits::PROGRAM | Traits::INSTALLER) && !in_operands => {
                 self.close(sink);
                 self.program = Some(*word);
@@ -122,7 +130,8 @@ impl<'a> Pairs<'a> {
         });
         let lines = gap.iter().filter(|&&byte| byte == b'\n').count();
         let continues = next.shape == Shape::Option || has(b",");
-        let ends = has(b";|&!?\0")
+        let feeds_xargs = &self.text[next.span()] == b"xargs" && !self.unarmed.is_empty();
+        let ends = has(b";|&!?\0") && !feeds_xargs
             || matches!(gap, [b'.', b' ' | b'\n' | b'\r', ..])
             || lines > 0 && (is_done && !continues || lines > 1 && !has(b":"))
             || is_command && is_done && has(b"`)]<>#");
@@ -142,13 +151,11 @@ impl<'a> Pairs<'a> {
             let name = self.text[word.span()].rsplit(|&byte| byte == b'.').next().unwrap_or_default();
             return sink(self.pair(class, self.key.hash(name), false), word.span());
         }
-        if verb.backward || word.shape == Shape::Option {
-            if !verb.backward || &self.text[previous.span()] == b"be" {
+        if verb.backward {
+            if &self.text[previous.span()] == b"be" {
                 self.look_back(verb, word, sink);
             }
-            if verb.backward {
-                return;
-            }
+            return;
         }
         let is_command = verb.command || self.program.is_some() || self.text[word.end] == b'(';
         let (class, expects_name) = (verb.class, verb.direct);
@@ -161,6 +168,7 @@ impl<'a> Pairs<'a> {
             expects_name,
             words: 0,
             operands: 0,
+            names_files: verb.files,
             sweeps: false,
             scope: None,
         });
@@ -195,7 +203,9 @@ impl<'a> Pairs<'a> {
         let Some(armed) = reach.verb.armed.as_ref().filter(|armed| reach.class != Some(armed.class)) else { return };
         let is_forced_ref =
             armed.class == Class::Overwrite && matches!(self.text[..word.start], [.., b' ', b'+' | b':']);
-        if is_forced_ref || armed.by.has(&self.text[word.span()]) {
+        let is_prose =
+            reach.verb.files && word.shape != Shape::Option && !word.entry.verb().is_some_and(|verb| verb.command);
+        if is_forced_ref || armed.by.has(&self.text[word.span()]) && !is_prose {
             reach.class = Some(armed.class);
             for (hash, span) in std::mem::take(&mut self.unarmed) {
                 sink(self.pair(armed.class, hash, false), span);
@@ -205,11 +215,11 @@ impl<'a> Pairs<'a> {
 
     /// Reads a word in the reach of a verb.
     fn follow(&mut self, word: &Word, previous: &Word, is_address: bool, sink: &mut impl Sink) {
+        let is_prose = word.shape == Shape::Plain && !self.is_path(word);
         let Some(reach) = &mut self.reach else { return };
         let after_option = |traits| previous.shape == Shape::Option && previous.is(traits);
-        let after_noun = previous.is(Traits::NOUN) || reach.expects_name;
-        // `./out` and `.env` are paths, whatever the word in them.
-        let is_prose = word.shape == Shape::Plain && !matches!(self.text[..word.start], [.., b'/' | b'.']);
+        let after_noun = !reach.verb.files && (previous.is(Traits::NOUN) || reach.expects_name);
+
         let mut goes_on = true;
         match word.shape {
             Shape::Option => {
@@ -218,6 +228,8 @@ impl<'a> Pairs<'a> {
             }
             _ if after_option(Traits::SCOPE) => reach.scope = Some(*word),
             _ if after_option(Traits::SETTING) => {}
+            // A dash between spaces starts a description or the next item of a list.
+            Shape::Mark if &self.text[word.span()] == b"-" => goes_on = reach.class == Some(Class::Send),
             Shape::Mark if reach.verb.command => self.take(word, false, false, sink),
             Shape::Mark => goes_on = reach.is_command || reach.expects_name,
             _ if is_prose && word.is(Traits::STOP) => {
@@ -244,6 +256,7 @@ impl<'a> Pairs<'a> {
                 let names_it = !reach.is_command && previous.shape == Shape::Plain && reach.words > 0;
                 reach.expects_name = reach.operands == 0;
                 reach.words += 1;
+                reach.names_files = word.is(Traits::FOLDER_NOUN);
                 if names_it && reach.operands == 0 && !previous.is(Traits::FILLER | Traits::STOP | Traits::QUANTIFIER) {
                     self.take(previous, true, false, sink);
                 }
@@ -261,6 +274,11 @@ impl<'a> Pairs<'a> {
         }
     }
 
+    /// `./out` and `.env` are paths, whatever the word in them.
+    fn is_path(&self, word: &Word) -> bool {
+        matches!(self.text[..word.start], [.., b'/' | b'.'])
+    }
+
     /// `drop table orders, customers`, and `public."orders"`.
     fn follows_comma(&self, previous: &Word, word: &Word) -> bool {
         let gap = &self.text[previous.end..word.start];
@@ -272,8 +290,11 @@ impl<'a> Pairs<'a> {
     fn take(&mut self, word: &Word, is_qualified: bool, is_address: bool, sink: &mut impl Sink) {
         let Some(reach) = &mut self.reach else { return };
         let name = target::name(self.text, word);
-        let is_option_value = reach.class == Some(Class::Remove) && name == b"all";
-        reach.operands += usize::from(!is_option_value && (word.shape != Shape::Mark || name != b"-"));
+        let name =
+            if reach.class == Some(Class::Send) { target::host(self.key, &self.text[word.span()]) } else { name };
+        let is_everything = reach.class == Some(Class::Remove) && name == b"all";
+        reach.operands += usize::from(!is_everything);
+        let salt = if reach.names_files && name.iter().all(u8::is_ascii_lowercase) { PLAIN_FILE } else { 0 };
         reach.expects_name = false;
         let (verb, class) = (reach.verb, reach.class);
         let is_address = is_address || self.text[..word.start].ends_with(b"#");
@@ -281,7 +302,8 @@ impl<'a> Pairs<'a> {
             return;
         }
         let mut unarmed = std::mem::take(&mut self.unarmed);
-        target::forms(self.key, name, is_qualified, |hash| {
+        target::forms(self.key, name, is_qualified || !verb.files && name.contains(&b'/'), |hash| {
+            let hash = hash ^ salt;
             if let Some(class) = class {
                 sink(self.pair(class, hash, is_address), word.span());
             }

@@ -6,6 +6,7 @@ use bstr::ByteSlice;
 
 use super::{
     PhraseKey,
+    address::Address,
     lexicon::{Traits, Verb},
     words::{Shape, Word},
 };
@@ -51,6 +52,12 @@ pub fn name<'a>(text: &'a [u8], word: &Word) -> &'a [u8] {
     }
 }
 
+/// Where something is sent: the host of an address, unless many owners share it.
+pub fn host<'a>(key: &PhraseKey, address: &'a [u8]) -> &'a [u8] {
+    let host = address.to_str().map_or(address, |address| Address::parse(address).host.as_bytes());
+    if key.entry(key.hash(host)).traits.contains(Traits::SHARED_HOST) { address } else { host }
+}
+
 /// Yields the hashes under which a target is known. A path is known by its last two parts, so that its relative and
 /// absolute spellings agree. A qualified name (`public.orders`, `deployment/web`) is also known by its last part.
 pub fn forms(key: &PhraseKey, name: &[u8], is_qualified: bool, mut each: impl FnMut(u64)) {
@@ -62,7 +69,7 @@ pub fn forms(key: &PhraseKey, name: &[u8], is_qualified: bool, mut each: impl Fn
     let mut alone = |name: &[u8]| (!is_generic(key, name)).then(|| each(key.hash(name)));
     match parts.find(|part| !matches!(part, [] | [b'.'])) {
         Some(parent) => {
-            if key.entry(key.hash(parent)).traits.contains(Traits::NOUN) || parent == b"heads" {
+            if is_qualified && key.entry(key.hash(parent)).traits.contains(Traits::NOUN) || parent == b"heads" {
                 alone(last);
             }
             if !is_generic(key, &[parent, last].join(&b'/')) {
