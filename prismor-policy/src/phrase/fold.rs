@@ -1,5 +1,7 @@
 //! Folding removes the differences between two spellings of one text: case, escapes, markup, invisible characters.
 
+use bstr::ByteSlice;
+
 /// Spaces after the text, so that the word splitter can always load a whole block.
 pub const PADDING: usize = 80;
 
@@ -10,10 +12,12 @@ pub fn fold(text: &[u8]) -> Vec<u8> {
         [0xfe, 0xff, rest @ ..] => Some(from_utf16(rest, u16::from_be_bytes)),
         _ => None,
     };
-    let mut rest = decoded.as_ref().map_or(text, String::as_bytes);
-    let mut folded = Folded { bytes: Vec::with_capacity(rest.len() + PADDING), unspaced_end: usize::MAX };
+    let text = decoded.as_ref().map_or(text, String::as_bytes);
+    let mut folded = Folded { bytes: Vec::with_capacity(text.len() + PADDING), unspaced_end: usize::MAX };
+    let (mut specials, mut at) = (Specials { text, next: [None; 3] }, 0);
     loop {
-        let (ordinary, special) = rest.split_at(ordinary_length(rest));
+        let next = specials.first_from(at);
+        let (ordinary, special) = (&text[at..next], &text[next..]);
         folded.push_ascii(ordinary);
         let (character, length) = match special {
             [] => break,
@@ -29,7 +33,7 @@ pub fn fold(text: &[u8]) -> Vec<u8> {
         if let Some(character) = character {
             folded.push(character);
         }
-        rest = &special[length..];
+        at = next + length;
     }
     folded.bytes.make_ascii_lowercase();
     folded.bytes.extend_from_slice(&[b' '; PADDING]);
@@ -68,6 +72,8 @@ impl Folded {
             '\u{ad}' | '\u{300}'..='\u{36f}' | '\u{61c}' | '\u{180e}' | '\u{200b}'..='\u{200f}' => {}
             '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{206f}' | '\u{fe00}'..='\u{fe0f}' | '\u{feff}' => {}
             '\u{e0000}'..='\u{e01ef}' => {}
+            // Punctuation, symbols and box drawing are common, and slow to look up.
+            '\u{2000}'..='\u{2bff}' => self.bytes.push(b' '),
             _ if is_unspaced(character) => {
                 if self.bytes.last().is_some_and(u8::is_ascii_alphanumeric) {
                     self.bytes.push(b' ');
@@ -91,15 +97,26 @@ fn from_utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> String {
     char::decode_utf16(bytes.as_chunks().0.iter().copied().map(unit)).map(|decoded| decoded.unwrap_or(' ')).collect()
 }
 
-fn ordinary_length(text: &[u8]) -> usize {
-    let special = |byte: u8| (byte >= 0x80) | (byte == b'\\') | (byte == b'<') | (byte == b'&') | (byte == 0x1b);
-    if text.first().is_none_or(|&byte| special(byte)) {
-        return 0;
+/// The next byte of each kind that needs a closer look. Each is searched for again only once it has been passed.
+struct Specials<'a> {
+    text: &'a [u8],
+    next: [Option<usize>; 3],
+}
+
+impl Specials<'_> {
+    fn first_from(&mut self, at: usize) -> usize {
+        let rest = &self.text[at..];
+        if rest.first().is_some_and(|byte| !byte.is_ascii()) {
+            return at;
+        }
+        let mut refresh = |kind: usize, find: &dyn Fn() -> Option<usize>| {
+            let known = self.next[kind].filter(|&next| next >= at);
+            *self.next[kind].insert(known.unwrap_or_else(|| at + find().unwrap_or(rest.len())))
+        };
+        refresh(0, &|| memchr::memchr3(b'\\', b'<', b'&', rest))
+            .min(refresh(1, &|| memchr::memchr(0x1b, rest)))
+            .min(refresh(2, &|| rest.find_non_ascii_byte()))
     }
-    // Without an early exit, the test of a block compiles to vector instructions.
-    let clean = |block: &&[u8; 32]| block.iter().fold(0, |any, &byte| any | u8::from(special(byte))) == 0;
-    let skipped = text.as_chunks().0.iter().take_while(clean).count() * 32;
-    skipped + text[skipped..].iter().take_while(|&&byte| !special(byte)).count()
 }
 
 /// A backslash escape of JSON (at any depth of nesting), the shell or Markdown.

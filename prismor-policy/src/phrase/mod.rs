@@ -5,6 +5,7 @@
 
 pub(crate) mod address;
 mod fold;
+mod grams;
 pub(crate) mod lexicon;
 mod pairs;
 mod scan;
@@ -17,7 +18,7 @@ use std::{fmt, ops::Range, sync::Arc};
 
 use sha2::{Digest, Sha256};
 
-use self::lexicon::{Entry, LEXICON};
+use self::lexicon::{Entry, Hashed};
 pub use self::set::PhraseSet;
 
 /// One phrase of a text. The same key gives the same phrase on every run and CPU.
@@ -67,8 +68,7 @@ impl Phrase {
 #[derive(Clone)]
 pub struct PhraseKey {
     secret: [u64; 4],
-    /// The lexicon by keyed hash, so that a word is hashed once.
-    lexicon: Arc<foldhash::HashMap<u64, Entry>>,
+    lexicon: Arc<Hashed>,
 }
 
 /// A phrase with the folded words that it came from.
@@ -83,9 +83,8 @@ impl PhraseKey {
     pub fn from_bytes(bytes: [u8; 32]) -> Self {
         let digest = Sha256::digest(bytes);
         let (parts, _) = digest.as_chunks::<8>();
-        let mut key = Self { secret: std::array::from_fn(|i| u64::from_le_bytes(parts[i])), lexicon: Arc::default() };
-        key.lexicon = Arc::new(LEXICON.entries().map(|(word, entry)| (key.hash(word.as_bytes()), entry)).collect());
-        key
+        let secret = std::array::from_fn(|part| u64::from_le_bytes(parts[part]));
+        Self { secret, lexicon: Arc::new(Hashed::new(|word| hash(&secret, word))) }
     }
 
     /// Every phrase of a text, which may be binary.
@@ -106,17 +105,9 @@ impl PhraseKey {
         found
     }
 
-    fn hash(&self, word: &[u8]) -> u64 {
-        word.chunks(16).fold(0, |hash, chunk| {
-            let mut block = [0; 16];
-            block[..chunk.len()].copy_from_slice(chunk);
-            self.absorb(hash, u128::from_le_bytes(block))
-        })
-    }
-
     #[inline]
-    fn absorb(&self, hash: u64, block: u128) -> u64 {
-        multiply(block as u64 ^ self.secret[0], (block >> 64) as u64 ^ self.secret[1] ^ hash)
+    fn hash(&self, word: &[u8]) -> u64 {
+        hash(&self.secret, word)
     }
 
     /// The hash of two hashes, in order.
@@ -127,7 +118,7 @@ impl PhraseKey {
 
     #[inline]
     fn entry(&self, hash: u64) -> Entry {
-        self.lexicon.get(&hash).copied().unwrap_or_default()
+        self.lexicon.get(hash)
     }
 }
 
@@ -135,6 +126,23 @@ impl fmt::Debug for PhraseKey {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.debug_struct("PhraseKey").finish_non_exhaustive()
     }
+}
+
+#[inline]
+fn hash(secret: &[u64; 4], word: &[u8]) -> u64 {
+    let (blocks, tail) = word.as_chunks();
+    let hash = blocks.iter().fold(0, |hash, block| absorb(secret, hash, u128::from_le_bytes(*block)));
+    if tail.is_empty() {
+        hash
+    } else {
+        absorb(secret, hash, tail.iter().rfold(0, |block, &byte| block << 8 | u128::from(byte)))
+    }
+}
+
+/// Adds up to sixteen bytes, padded with zeros, to a word's hash.
+#[inline]
+fn absorb(secret: &[u64; 4], hash: u64, block: u128) -> u64 {
+    multiply(block as u64 ^ secret[0], (block >> 64) as u64 ^ secret[1] ^ hash)
 }
 
 /// A folded multiplication. It is spelled out here because stored phrases must outlive any hashing crate's version.

@@ -60,7 +60,7 @@ impl<'a> Pairs<'a> {
     #[inline]
     pub fn push(&mut self, word: &Word, is_address: bool, sink: &mut impl Sink) {
         let is_idle = self.reach.is_none() && self.program.is_none();
-        if !is_idle || word.shape != Shape::Plain || word.is(Traits::VERB | Traits::PROGRAM | Traits::INSTALLER) {
+        if !is_idle | (word.shape == Shape::Name) | word.is(Traits::VERB | Traits::PROGRAM | Traits::INSTALLER) {
             self.advance(word, is_address, sink);
         }
         self.previous = Some(*word);

@@ -7,7 +7,7 @@ use bstr::ByteSlice;
 use super::{
     Kind, Phrase, PhraseKey,
     address::Address,
-    fold::is_unspaced,
+    grams::Grams,
     lexicon::Traits,
     pairs::Pairs,
     statement::Statement,
@@ -22,71 +22,23 @@ impl<F: FnMut(Phrase, Range<usize>)> Sink for F {}
 const SHORTEST_KEY: usize = 32;
 
 pub fn scan(key: &PhraseKey, text: &[u8], sink: &mut impl Sink) {
-    let mut grams = Grams::default();
+    let mut grams = Grams::new(key);
     let mut pairs = Pairs::new(key, text);
     let mut statement = Statement::default();
     words::split(key, text, |word| {
         let mut is_address = false;
-        match word.shape {
-            Shape::Plain if word.is(Traits::FILLER | Traits::STOP) || word.end - word.start < 2 => {}
-            Shape::Plain => grams.push(key, word.hash, u8::from(word.entry.traits.is_empty()), word.span(), sink),
-            Shape::Name | Shape::Url => {
-                is_address = solos(key, text, word, sink);
-                // One name is enough to make a command line distinctive.
-                grams.push_name(key, text, word, 1 + u8::from(pairs.is_in_command()), sink);
-            }
-            Shape::Option | Shape::Mark => {}
+        if matches!(word.shape, Shape::Name | Shape::Url) {
+            is_address = solos(key, text, word, sink);
+            // One name is enough to make a command line distinctive.
+            grams.push_name(text, word, 1 + u8::from(pairs.is_in_command()), sink);
+        } else {
+            grams.push_plain(word, sink);
         }
         pairs.push(word, is_address, sink);
         statement.push(key, text, word, sink);
     });
+    grams.flush(sink);
     pairs.close(sink);
-}
-
-/// The two words before this one, leaving out small words and options.
-#[derive(Default)]
-struct Grams {
-    hashes: [u64; 2],
-    starts: [usize; 2],
-    distinctive: [u8; 2],
-    count: usize,
-}
-
-impl Grams {
-    #[inline]
-    fn push(&mut self, key: &PhraseKey, hash: u64, distinctive: u8, span: Range<usize>, sink: &mut impl Sink) {
-        if self.count >= 2 {
-            let rarity = self.distinctive[0] + self.distinctive[1] + distinctive;
-            let kind = [Kind::StockGram, Kind::Gram, Kind::RareGram][usize::from(rarity.min(2))];
-            let gram = key.join(self.hashes[0] ^ self.hashes[1].rotate_left(23), hash);
-            sink(Phrase::new(gram, kind), self.starts[0]..span.end);
-        }
-        self.hashes = [self.hashes[1], hash];
-        self.starts = [self.starts[1], span.start];
-        self.distinctive = [self.distinctive[1], distinctive];
-        self.count += 1;
-    }
-
-    fn push_name(&mut self, key: &PhraseKey, text: &[u8], word: &Word, rarity: u8, sink: &mut impl Sink) {
-        let name = &text[word.span()];
-        if name[0] < 0x80 || !name.chars().next().is_some_and(is_unspaced) {
-            let is_small_number = name.len() <= 4 && name.iter().all(|&byte| byte <= b'9');
-            let rarity = if word.entry.traits.is_empty() && !is_small_number { rarity } else { 0 };
-            return self.push(key, word.hash, rarity, word.span(), sink);
-        }
-        // Without spaces, each character stands for a word. Counting one in three as distinctive
-        // makes a shared clause confirm, and a shared word not.
-        for (start, end, character) in name.char_indices() {
-            let hash = key.absorb(0, u32::from(character).into());
-            self.push(
-                key,
-                hash,
-                u8::from(u32::from(character).is_multiple_of(3)),
-                word.start + start..word.start + end,
-                sink,
-            );
-        }
-    }
 }
 
 /// Yields what matches alone: URLs, hosts, e-mail addresses and keys. Returns whether the word is an address.

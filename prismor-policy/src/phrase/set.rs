@@ -96,33 +96,33 @@ fn advance<'a>(rest: &mut &'a [Phrase], phrase: Phrase) -> (&'a [Phrase], bool) 
     (passed, found)
 }
 
-/// Hashes are spread evenly, so two counting passes over their top bits leave almost nothing to compare.
+/// Hashes are spread evenly, so counting passes over their top bits leave almost nothing to compare.
 fn sorted(mut phrases: Vec<Phrase>) -> Vec<Phrase> {
-    const BITS: u32 = 11;
-    if phrases.len() < 1024 || phrases.is_sorted() {
+    if phrases.len() < 64 || u32::try_from(phrases.len()).is_err() || phrases.is_sorted() {
         phrases.sort_unstable();
         return phrases;
     }
-    let digit = |phrase: Phrase, pass: usize| (phrase.0 >> (64 - BITS * (2 - pass as u32))) as usize % (1 << BITS);
-    let mut places = [[0_usize; 1 << BITS]; 2];
+    let bits = (phrases.len().ilog2() + 6).div_ceil(2).min(13);
+    let digit = |phrase: Phrase, pass: u32| (phrase.0 >> (64 - bits * (2 - pass))) as usize & ((1 << bits) - 1);
+    let (mut low, mut high) = (vec![0_u32; 1 << bits], vec![0_u32; 1 << bits]);
     for &phrase in &phrases {
-        places[0][digit(phrase, 0)] += 1;
-        places[1][digit(phrase, 1)] += 1;
+        low[digit(phrase, 0)] += 1;
+        high[digit(phrase, 1)] += 1;
     }
     let mut spare = vec![Phrase(0); phrases.len()];
-    for (pass, places) in places.iter_mut().enumerate() {
+    for (pass, mut places) in [(0, low), (1, high)] {
         let mut total = 0;
-        for place in places.iter_mut() {
+        for place in &mut places {
             total += std::mem::replace(place, total);
         }
         for &phrase in &phrases {
             let place = &mut places[digit(phrase, pass)];
-            spare[*place] = phrase;
+            spare[*place as usize] = phrase;
             *place += 1;
         }
         std::mem::swap(&mut phrases, &mut spare);
     }
-    let top = |phrase: &Phrase| phrase.0 >> (64 - 2 * BITS);
+    let top = |phrase: &Phrase| phrase.0 >> (64 - 2 * bits);
     let mut at = 1;
     while at < phrases.len() {
         if phrases[at - 1] > phrases[at] {

@@ -22,8 +22,8 @@ pub fn verb_in(key: &PhraseKey, text: &[u8], word: &Word) -> Option<&'static Ver
         Shape::Name => word.entry.verb().or_else(|| {
             let (at, mark) = name.iter().enumerate().find(|(_, byte)| matches!(byte, b'-' | b'_' | b'.' | b'/'))?;
             match mark {
-                b'-' | b'_' if !name.contains(&b'.') => part(&name[..at]).filter(|verb| !verb.backward),
-                b'/' => part(name.rsplit_once_str("bin/")?.1),
+                b'-' | b'_' => part(&name[..at]).filter(|verb| !verb.backward && !name.contains(&b'.')),
+                b'/' => part(name.rsplit_once_str("/").filter(|(directory, _)| directory.ends_with(b"bin"))?.1),
                 _ if text[word.end] == b'(' => part(name.rsplit_once_str(".")?.1),
                 _ => part(&name[..at]).filter(|verb| verb.command),
             }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{
-    PhraseKey,
+    PhraseKey, absorb,
     fold::PADDING,
     lexicon::{Entry, Traits},
 };
@@ -45,42 +45,65 @@ impl Word {
 
 #[inline]
 pub fn split(key: &PhraseKey, text: &[u8], mut each: impl FnMut(&Word)) {
-    let (mut start, mut resume, mut inside) = (0, 0, false);
+    let (mut resume, mut was_inside) = (0, 0);
     for (index, block) in text[..text.len() - PADDING + 64].as_chunks::<64>().0.iter().enumerate() {
-        let letters = word_bytes(block);
-        let mut edges = letters ^ (letters << 1 | u64::from(inside));
-        while edges != 0 {
-            let at = index * 64 + edges.trailing_zeros() as usize;
-            edges &= edges - 1;
-            inside = !inside;
-            if inside {
-                start = at;
-            } else if start >= resume {
-                let word = short_plain_word(key, text, start, at).unwrap_or_else(|| other_word(key, text, start, at));
-                resume = word.end;
-                each(&word);
+        let inside = word_bytes(block);
+        let mut starts = inside & !(inside << 1 | was_inside);
+        was_inside = inside >> 63;
+        while starts != 0 {
+            let offset = starts.trailing_zeros();
+            starts &= starts - 1;
+            let start = index * 64 + offset as usize;
+            if start < resume {
+                continue;
             }
+            let mut end = start + (inside >> offset).trailing_ones() as usize;
+            if end == index * 64 + 64 {
+                end += text[end..].iter().take_while(|&&byte| is_word_byte(byte)).count();
+            }
+            let word = read(key, text, start, end);
+            resume = word.end;
+            each(&word);
         }
     }
+}
+
+#[inline]
+fn is_word_byte(byte: u8) -> bool {
+    let letter = (byte.wrapping_sub(b'a') < 26) | (byte >= 0x80);
+    let digit_or_path = byte.wrapping_sub(b'-') <= b'9' - b'-';
+    letter | digit_or_path | (byte == b'_') | (byte == b'@') | (byte == b'+') | (byte == b'~')
 }
 
 /// One bit for each byte that can be part of a word, computed without branches.
 #[inline]
 fn word_bytes(block: &[u8; 64]) -> u64 {
-    let flags = block.map(|byte| {
-        let letter = (byte.wrapping_sub(b'a') < 26) | (byte >= 0x80);
-        let digit_or_path = byte.wrapping_sub(b'-') <= b'9' - b'-';
-        u8::from(letter | digit_or_path | (byte == b'_') | (byte == b'@') | (byte == b'+') | (byte == b'~'))
-    });
+    let mut flags = [0; 64];
+    flags.iter_mut().zip(block).for_each(|(flag, &byte)| *flag = u8::from(is_word_byte(byte)));
     let gather = |eight: &[u8; 8]| u64::from_le_bytes(*eight).wrapping_mul(0x0102_0408_1020_4080) >> 56;
     flags.as_chunks().0.iter().enumerate().fold(0, |bits, (index, eight)| bits | gather(eight) << (8 * index))
 }
 
-/// Most words are up to sixteen letters, which one load can test and hash.
+#[inline(always)]
+fn read(key: &PhraseKey, text: &[u8], start: usize, end: usize) -> Word {
+    let is_bare = !is_edge(text[start]) & !is_edge(text[end - 1]) & (text[end] != b':');
+    let (start, end, shape) = if is_bare { (start, end, None) } else { trim(text, start, end) };
+    let (mut hash, mut is_plain, mut at) = (0, true, start);
+    while at < end {
+        let (block, are_letters) = load(text, at, (end - at).min(16));
+        hash = absorb(&key.secret, hash, block);
+        is_plain &= are_letters;
+        at += 16;
+    }
+    let shape = shape.unwrap_or(if is_plain { Shape::Plain } else { Shape::Name });
+    Word { start, end, hash, entry: key.entry(hash), shape }
+}
+
+/// Up to sixteen bytes of a word in one load, and whether they are all ASCII letters.
 #[inline]
-fn short_plain_word(key: &PhraseKey, text: &[u8], start: usize, end: usize) -> Option<Word> {
+fn load(text: &[u8], at: usize, length: usize) -> (u128, bool) {
     const EACH: u128 = u128::MAX / 255;
-    const MASKS: [u128; 17] = {
+    static MASKS: [u128; 17] = {
         let (mut masks, mut length) = ([0; 17], 1);
         while length <= 16 {
             masks[length] = u128::MAX >> (128 - 8 * length);
@@ -88,38 +111,38 @@ fn short_plain_word(key: &PhraseKey, text: &[u8], start: usize, end: usize) -> O
         }
         masks
     };
-    let mask = *MASKS.get(end - start)?;
-    let block = u128::from_le_bytes(*text[start..].first_chunk()?) & mask;
-    // Adding 5 carries `~`, the one mark in the letters' range, out of it.
-    let letters = (block | block.wrapping_add(EACH * 5) & (EACH * 0x80)) & (EACH * 0xe0) == (EACH * 0x60) & mask;
-    (letters && text[end] != b':').then(|| {
-        let hash = key.absorb(0, block);
-        Word { start, end, hash, entry: key.entry(hash), shape: Shape::Plain }
-    })
+    let mask = MASKS[length];
+    let block = text[at..].first_chunk().map_or(0, |bytes| u128::from_le_bytes(*bytes)) & mask;
+    (block, block & (EACH * 0xe0) == (EACH * 0x60) & mask)
 }
 
-fn other_word(key: &PhraseKey, text: &[u8], start: usize, mut end: usize) -> Word {
+#[inline]
+fn is_edge(byte: u8) -> bool {
+    static EDGES: [bool; 256] = {
+        let (mut edges, mut byte) = ([false; 256], 0);
+        while byte < 256 {
+            edges[byte] = matches!(byte as u8, b'-' | b'.' | b'/' | b'@' | b'+' | b'~' | b':');
+            byte += 1;
+        }
+        edges
+    };
+    EDGES[usize::from(byte)]
+}
+
+/// Takes the punctuation off a word, or extends it to the end of its URL. Returns its shape if that decides it.
+fn trim(text: &[u8], start: usize, mut end: usize) -> (usize, usize, Option<Shape>) {
     let is_url = text[end] == b':'
         && (text[end..].starts_with(b"://") || text[start..end].contains(&b'@') && !ends_url(text[end + 1]));
     if is_url {
         end += text[end..].iter().take_while(|&&byte| !ends_url(byte)).count();
     }
-    let is_edge = |byte: &&u8| matches!(byte, b'-' | b'.' | b'/' | b'@' | b'+' | b'~' | b':');
-    let leading = text[start..end].iter().take_while(is_edge).count();
-    let (start, end, shape) = if start + leading == end {
-        (start, end, Shape::Mark)
-    } else {
-        let end = end - text[start..end].iter().rev().take_while(is_edge).count();
-        let shape = match text[start] {
-            _ if is_url => Shape::Url,
-            b'-' => Shape::Option,
-            _ if text[start + leading..end].iter().all(u8::is_ascii_lowercase) => Shape::Plain,
-            _ => Shape::Name,
-        };
-        (start + leading, end, shape)
-    };
-    let hash = key.hash(&text[start..end]);
-    Word { start, end, hash, entry: key.entry(hash), shape }
+    let leading = text[start..end].iter().take_while(|&&byte| is_edge(byte)).count();
+    if start + leading == end {
+        return (start, end, Some(Shape::Mark));
+    }
+    let trailing = text[start..end].iter().rev().take_while(|&&byte| is_edge(byte)).count();
+    let shape = if is_url { Some(Shape::Url) } else { (text[start] == b'-').then_some(Shape::Option) };
+    (start + leading, end - trailing, shape)
 }
 
 fn ends_url(byte: u8) -> bool {

@@ -1,0 +1,77 @@
+//! Runs of three words, leaving out small words and options.
+
+use bstr::ByteSlice;
+
+use super::{
+    Kind, Phrase, PhraseKey, absorb,
+    fold::is_unspaced,
+    lexicon::Traits,
+    scan::Sink,
+    words::{Shape, Word},
+};
+
+const BATCH: usize = 64;
+
+#[derive(Clone, Copy, Default)]
+struct Kept {
+    hash: u64,
+    start: usize,
+    end: usize,
+    rarity: u8,
+}
+
+/// Words are kept in batches, so that leaving one out takes no branch.
+pub struct Grams<'a> {
+    key: &'a PhraseKey,
+    kept: [Kept; BATCH],
+    count: usize,
+}
+
+impl<'a> Grams<'a> {
+    pub fn new(key: &'a PhraseKey) -> Self {
+        Self { key, kept: [Kept::default(); BATCH], count: 0 }
+    }
+
+    #[inline]
+    pub fn push_plain(&mut self, word: &Word, sink: &mut impl Sink) {
+        let Word { start, end, hash, .. } = *word;
+        let counts = (word.shape == Shape::Plain) & !word.is(Traits::FILLER | Traits::STOP) & (end - start > 1);
+        self.push(Kept { hash, start, end, rarity: u8::from(word.entry.traits.is_empty()) }, counts, sink);
+    }
+
+    #[inline]
+    pub fn push_name(&mut self, text: &[u8], word: &Word, rarity: u8, sink: &mut impl Sink) {
+        let (name, Word { start, end, hash, .. }) = (&text[word.span()], *word);
+        if name[0] < 0xe0 || !name.chars().next().is_some_and(is_unspaced) {
+            let is_small_number = name.len() <= 4 && name.iter().all(|&byte| byte <= b'9');
+            let rarity = if word.entry.traits.is_empty() && !is_small_number { rarity } else { 0 };
+            return self.push(Kept { hash, start, end, rarity }, true, sink);
+        }
+        // Without spaces, each character stands for a word. Counting one in three as distinctive makes a shared clause
+        // confirm, and a shared word not.
+        for (from, to, code) in name.char_indices().map(|(from, to, character)| (from, to, u32::from(character))) {
+            let (hash, rarity) = (absorb(&self.key.secret, 0, code.into()), u8::from(code.is_multiple_of(3)));
+            self.push(Kept { hash, start: start + from, end: start + to, rarity }, true, sink);
+        }
+    }
+
+    #[inline]
+    fn push(&mut self, word: Kept, counts: bool, sink: &mut impl Sink) {
+        self.kept[self.count % BATCH] = word;
+        self.count += usize::from(counts);
+        if self.count == BATCH {
+            self.flush(sink);
+            self.kept.copy_within(BATCH - 2.., 0);
+            self.count = 2;
+        }
+    }
+
+    pub fn flush(&self, sink: &mut impl Sink) {
+        for [first, second, third] in self.kept[..self.count].array_windows() {
+            let rarity = (first.rarity + second.rarity + third.rarity).min(2);
+            let kind = [Kind::StockGram, Kind::Gram, Kind::RareGram][usize::from(rarity)];
+            let gram = self.key.join(first.hash ^ second.hash.rotate_left(23), third.hash);
+            sink(Phrase::new(gram, kind), first.start..third.end);
+        }
+    }
+}
