@@ -4,6 +4,12 @@ use std::process::ExitCode;
 use clap::Parser;
 use prismor_sensor::cli::{Cli, hook, output};
 
+// Linking the unwinder in spares every hook the loading of one shared library.
+#[cfg(target_env = "gnu")]
+#[allow(unsafe_code, reason = "the block declares nothing")]
+#[link(name = "gcc_eh", kind = "static", modifiers = "-bundle")]
+unsafe extern "C" {}
+
 fn main() -> ExitCode {
     let arguments: Vec<_> = env::args_os().skip(1).collect();
     let outcome = match hook::Hook::from_plain(&arguments) {
