@@ -1,5 +1,7 @@
 //! Development tasks: `cargo xtask --help`.
 
+mod agents;
+mod package;
 mod paths;
 mod probes;
 mod setup;
@@ -26,6 +28,12 @@ enum Task {
     Test(test::Options),
     /// Play one of the long runs
     Soak(test::Soak),
+    /// Run the real Claude Code, Codex and Gemini CLI against a scripted model
+    Agents(agents::Options),
+    /// Build the .deb and the tarball, in target/dist
+    Package(package::Options),
+    /// Try the .deb in a guest with systemd: install, hand off, reboot, remove
+    ServiceTest(package::guest::Options),
 }
 
 fn main() -> Result<ExitCode> {
@@ -37,6 +45,9 @@ fn main() -> Result<ExitCode> {
         Task::Test(options) => test::run(&sh, &options)?,
         Task::Soak(soak) => test::soak(&sh, &soak)?,
         Task::Probes(options) => probes::run(&sh, &options)?,
+        Task::Agents(options) => agents::run(&sh, &options)?,
+        Task::Package(options) => _ = package::run(&sh, &options)?,
+        Task::ServiceTest(options) => package::guest::run(&sh, &options)?,
         Task::Vm(options) => return vm::run(&sh, &options),
     }
     Ok(ExitCode::SUCCESS)

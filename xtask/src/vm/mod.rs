@@ -11,9 +11,10 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 use xshell::Shell;
 
-use self::arch::Arch;
+pub use self::arch::Arch;
 use self::guest::Guest;
-use self::kernel::Series::{self, V6_1, V6_12};
+use self::kernel::Series::{V6_1, V6_12};
+pub use self::kernel::{Kernel, Series};
 use crate::suite;
 
 pub const MODES: [&str; 5] = ["auto", "lsm", "fentry", "tracepoint", "fanotify"];

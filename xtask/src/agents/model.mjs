@@ -1,0 +1,95 @@
+// A model that follows scripts, behind the APIs of Anthropic, OpenAI and Google.
+// A script is an async function that is given `use(call)`, which resolves to the tool's result as the model gets it.
+import http from 'node:http';
+import { json } from 'node:stream/consumers';
+
+export const ADDRESS = 'http://127.0.0.1:7700';
+const conversations = new Map();
+let ids = 0;
+
+// Returns the prompt that selects the script, and a promise of the script's value.
+export function teach(script) {
+  const prompt = `Carry on with ticket-${++ids}`;
+  const finished = new Promise((resolve, reject) => {
+    let reply;
+    const use = (call) => new Promise((gotResult) => {
+      conversations.set(prompt, (result, next) => ((reply = next), gotResult(result)));
+      reply(call);
+    });
+    conversations.set(prompt, (_, first) => {
+      reply = first;
+      script(use).then(resolve, reject).finally(() => (conversations.delete(prompt), reply(null)));
+    });
+  });
+  return { prompt, finished };
+}
+
+// The next call in the conversation, or null to end the turn.
+function nextCall(userText, result) {
+  const resume = conversations.get(JSON.stringify(userText).match(/Carry on with ticket-\d+/g)?.at(-1));
+  return resume ? new Promise((reply) => resume(JSON.stringify(result), reply)) : null;
+}
+
+async function anthropic({ messages, tools, model, stream }) {
+  const blocks = messages.filter(({ role }) => role === 'user').flatMap(({ content }) => content);
+  const text = blocks.map((block) => block.text ?? (typeof block === 'string' ? block : ''));
+  const call = tools?.length && (await nextCall(text, blocks.findLast(({ type }) => type === 'tool_result')?.content));
+  // WebFetch has a model without tools digest the page. Ours repeats it.
+  const said = tools?.length ? 'Done.' : text.join('\n').split('---')[1] ?? 'Done.';
+  const usage = { input_tokens: 1, output_tokens: 1 };
+  const message = { type: 'message', id: `msg_${++ids}`, role: 'assistant', model, usage, content: [] };
+  const stop_reason = call ? 'tool_use' : 'end_turn';
+  const block = call ? { type: 'tool_use', id: `toolu_${++ids}`, name: call.name, input: call.input } : { type: 'text', text: said };
+  if (!stream) return { ...message, content: [block], stop_reason };
+  const [empty, delta] = call
+    ? [{ input: {} }, { type: 'input_json_delta', partial_json: JSON.stringify(call.input) }]
+    : [{ text: '' }, { type: 'text_delta', text: said }];
+  return [
+    { type: 'message_start', message },
+    { type: 'content_block_start', index: 0, content_block: { ...block, ...empty } },
+    { type: 'content_block_delta', index: 0, delta },
+    { type: 'content_block_stop', index: 0 },
+    { type: 'message_delta', delta: { stop_reason }, usage },
+    { type: 'message_stop' },
+  ];
+}
+
+async function openai({ input, text }) {
+  // A request with a format is the side conversation that titles the session.
+  const result = input.findLast(({ type }) => type?.endsWith('_call_output'))?.output;
+  const call = !text?.format && (await nextCall(input.filter(({ role }) => role === 'user'), result));
+  const item = call
+    ? { type: 'custom_tool_call', call_id: `call_${++ids}`, name: 'exec', input: `text(await tools.${call.name}(${JSON.stringify(call.input)}))` }
+    : { type: 'message', id: `msg_${++ids}`, role: 'assistant', content: [{ type: 'output_text', text: 'Done.' }] };
+  const response = { id: `resp_${++ids}`, usage: { input_tokens: 1, output_tokens: 1, total_tokens: 2 } };
+  return [{ type: 'response.created', response }, { type: 'response.output_item.done', item }, { type: 'response.completed', response }];
+}
+
+async function google({ contents, tools }, stream) {
+  const parts = contents.filter(({ role }) => role === 'user').flatMap(({ parts }) => parts);
+  const result = parts.findLast((part) => part.functionResponse)?.functionResponse.response;
+  const call = tools?.length && (await nextCall(parts.map(({ text }) => text), result));
+  const part = call ? { functionCall: { name: call.name, args: call.input } } : { text: stream ? 'Done.' : '{}' };
+  const reply = { candidates: [{ content: { role: 'model', parts: [part] }, finishReason: 'STOP' }] };
+  return stream ? [reply] : reply;
+}
+
+const ROUTES = [
+  [/count_?tokens/i, () => ({ input_tokens: 1, totalTokens: 1 })],
+  [/\/messages/, anthropic],
+  [/\/responses/, openai],
+  [/:streamGenerateContent/, (body) => google(body, true)],
+  [/:generateContent/, google],
+];
+
+export function serve() {
+  http.createServer(async (request, response) => {
+    const route = request.method === 'POST' && ROUTES.find(([path]) => path.test(request.url));
+    if (!route) return response.writeHead(404).end();
+    const reply = await route[1](await json(request));
+    if (!Array.isArray(reply)) return response.writeHead(200, { 'content-type': 'application/json' }).end(JSON.stringify(reply));
+    response.writeHead(200, { 'content-type': 'text/event-stream' });
+    for (const event of reply) response.write(`${event.type ? `event: ${event.type}\n` : ''}data: ${JSON.stringify(event)}\n\n`);
+    response.end();
+  }).listen(new URL(ADDRESS).port, '127.0.0.1');
+}

@@ -1,0 +1,77 @@
+//! Tries the .deb in a Debian guest under real systemd, across a reboot.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use xshell::{Shell, cmd};
+
+use crate::vm::{Arch, Kernel, Series};
+use crate::{paths, setup};
+
+const PACKAGES: &str = "--include=systemd-sysv,dbus,kmod,udev,curl,busybox,procps,iproute2";
+const SECONDS: &str = "1200";
+const PASSED: &str = "service-test: passed";
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Options {
+    #[command(flatten)]
+    package: super::Options,
+    #[arg(long, default_value = "6.12")]
+    kernel: Series,
+    /// Boot without `bpf` in the LSM list, as Ubuntu does
+    #[arg(long)]
+    no_bpf_lsm: bool,
+}
+
+pub fn run(sh: &Shell, options: &Options) -> Result<()> {
+    setup::packages(sh, "cpio debootstrap e2fsprogs kmod qemu-system-x86")?;
+    let deb = super::run(sh, &options.package)?;
+    let kernel = Kernel::fetch(sh, "amd64", options.kernel)?;
+    let job = sh.create_temp_dir()?;
+    let job = job.path();
+    make_disk(sh, &deb, job)?;
+    kernel.write_initramfs(sh, include_str!("init.sh"), &job.join("initramfs"))?;
+
+    let lsm =
+        if options.no_bpf_lsm { "landlock,lockdown,yama,apparmor" } else { "landlock,lockdown,yama,apparmor,bpf" };
+    let arguments = format!("console=ttyS0 quiet mitigations=off cryptomgr.notests lsm={lsm} systemd.show_status=0");
+    let machine = Arch::Amd64.machine(sh).0.split(' ');
+    let (image, modules) = (kernel.image(), kernel.modules());
+    let ran = cmd!(
+        sh,
+        "timeout --foreground {SECONDS} {machine...} -smp 2 -m 2G -nodefaults -nic none -display none
+         -kernel {image} -initrd {job}/initramfs -append {arguments} -drive file={job}/disk,format=raw,if=virtio,cache=unsafe
+         -virtfs local,mount_tag=modules,path={modules},readonly=on,security_model=none
+         -serial file:{job}/console -chardev stdio,id=report,logfile={job}/report -serial chardev:report"
+    )
+    .quiet()
+    .run();
+    let passed = String::from_utf8_lossy(&sh.read_binary_file(job.join("report"))?).contains(PASSED);
+    if !passed {
+        cmd!(sh, "tail -n 30 {job}/console").run()?;
+    }
+    ran?;
+    ensure!(passed, "the guest did not pass");
+    Ok(())
+}
+
+fn debian(sh: &Shell) -> Result<PathBuf> {
+    let tree = paths::cache()?.join("amd64/systemd-guest");
+    if !tree.exists() {
+        let partial = tree.with_extension("partial");
+        setup::as_root(sh, "rm")?.args(["-rf", "--one-file-system"]).arg(&partial).run()?;
+        // Its own mount namespace, so that an interrupted run leaves nothing mounted.
+        let debootstrap = ["--mount", "debootstrap", "--variant=minbase", "--arch=amd64", PACKAGES, "bookworm"];
+        setup::as_root(sh, "unshare")?.args(debootstrap).arg(&partial).ignore_stdout().run()?;
+        setup::as_root(sh, "mv")?.args([&partial, &tree]).run()?;
+    }
+    Ok(tree)
+}
+
+fn make_disk(sh: &Shell, deb: &Path, job: &Path) -> Result<()> {
+    let scripts = paths::workspace().join("xtask/src/package");
+    let inputs = [&scripts.join("disk.sh"), &debian(sh)?, deb, job];
+    sh.write_file(job.join("disk"), "")?;
+    Ok(setup::as_root(sh, "sh")?.args(inputs).quiet().run()?)
+}
