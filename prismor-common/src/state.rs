@@ -19,8 +19,8 @@ pub struct State {
     pub lost_events: u64,
     pub lost_processes: u64,
     pub lost_objects: u64,
-    /// The answer to [`Command::IDENTIFY`].
-    pub identified: FileKey,
+    /// The answers to [`Command::IDENTIFY`], for the daemon and for the holder.
+    pub identified: [FileKey; 2],
 }
 
 /// The first argument of the `command` program, which the daemon runs in its own context. It changes entries in
@@ -41,7 +41,7 @@ impl Command {
     pub const IS_WATCHED: Self = Self(6);
     /// Takes a key, and has the next write by each process reported.
     pub const RESET: Self = Self(7);
-    /// Takes a descriptor. Returns whether it is open.
+    /// Takes a descriptor, and which answer to fill in. Returns whether it is open.
     pub const IDENTIFY: Self = Self(8);
     /// Returns the bytes that wait in the event ring.
     pub const BACKLOG: Self = Self(9);

@@ -2,7 +2,9 @@
 
 use core::intrinsics::{AtomicOrdering, atomic_xchg};
 
-use aya_ebpf::helpers::generated::{bpf_probe_read_kernel, bpf_probe_read_user, bpf_probe_read_user_str};
+use aya_ebpf::helpers::generated::{
+    bpf_probe_read_kernel, bpf_probe_read_kernel_str, bpf_probe_read_user, bpf_probe_read_user_str,
+};
 use aya_ebpf::maps::RingBuf;
 use prismor_common::hash::{EMPTY, mix};
 use prismor_common::record::{EXTRA_BYTES, Header, PATH_BYTES};
@@ -113,13 +115,25 @@ impl Scratch {
     /// Adds a slash and the string at an address in the process.
     #[inline(always)]
     pub fn put_name(&mut self, address: u64) {
+        let start = self.put_slash();
+        // SAFETY: the text has room for two paths.
+        self.length += unsafe { bpf_probe_read_user_str(start.cast(), PATH_BYTES as u32, address as _) }.max(0) as u64;
+    }
+
+    #[inline(always)]
+    pub fn put_kernel_name(&mut self, address: u64) {
+        let start = self.put_slash();
+        // SAFETY: the text has room for two paths.
+        self.length +=
+            unsafe { bpf_probe_read_kernel_str(start.cast(), PATH_BYTES as u32, address as _) }.max(0) as u64;
+    }
+
+    /// Returns where the name goes. The length that its copy gives counts a NUL, which pays for the slash.
+    #[inline(always)]
+    fn put_slash(&mut self) -> *mut u8 {
         let start = below(self.length, PATH_BYTES);
         self.text[start] = b'/';
-        // SAFETY: the text has room for two paths.
-        let copied = unsafe {
-            bpf_probe_read_user_str(self.text.as_mut_ptr().add(start + 1).cast(), PATH_BYTES as u32, address as _)
-        };
-        self.length += copied.max(0) as u64;
+        self.text.as_mut_ptr().wrapping_add(start + 1)
     }
 
     /// Adds bytes from the process, as many as fit.

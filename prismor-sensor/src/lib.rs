@@ -4,6 +4,7 @@
 pub mod agents;
 pub mod capture;
 pub mod cli;
+pub mod gate;
 pub mod policies;
 pub mod protocol;
 pub mod store;

@@ -7,7 +7,7 @@ use prismor_common::state::Command;
 
 use crate::flow::process::Process;
 use crate::flow::{seen, watch};
-use crate::kernel::{at, inode, peek, task};
+use crate::kernel::{at, below, inode, peek, task};
 use crate::maps::{EVENTS, state};
 
 /// aya's attribute for such a program would drop the result.
@@ -42,7 +42,7 @@ fn run(command: Command, [first, second, third]: [u64; 3]) -> Option<u32> {
         Command::RESET => seen::reset(first),
         Command::IDENTIFY => match task::file(first) {
             0 => return None,
-            file => _ = inode::identify(peek(file + at!(file_inode)), &mut state.identified),
+            file => _ = inode::identify(peek(file + at!(file_inode)), &mut state.identified[below(second, 2)]),
         },
         Command::BACKLOG => return Some(EVENTS.query(BPF_RB_AVAIL_DATA.into()) as u32),
         Command::WAKE => EVENTS.output::<u64>(0, BPF_RB_FORCE_WAKEUP.into()).ok()?,

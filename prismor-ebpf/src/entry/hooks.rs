@@ -14,7 +14,6 @@ use crate::kernel::{at, opaque, peek};
 
 const MAY_WRITE: u64 = 2;
 const O_TRUNC: u32 = 0o1000;
-const MAX_ERRNO: i64 = 4095;
 
 /// The arguments as plain numbers, which is what global functions take.
 #[inline(always)]
@@ -25,8 +24,12 @@ fn arguments<const N: usize>(context: &impl EbpfContext) -> [u64; N] {
 /// Shows the verifier that the answer is one that a hook may give.
 #[inline(always)]
 fn answer(result: i32) -> i32 {
-    let errno = opaque(-i64::from(result) as u64) as i64 & MAX_ERRNO;
-    -errno as i32
+    // Each is hidden from the compiler, which would otherwise pass the result straight on.
+    match result {
+        hold::REFUSE => opaque(hold::REFUSE as u64) as i32,
+        hold::RESTART => opaque(hold::RESTART as u64) as i32,
+        _ => PROCEED,
+    }
 }
 
 #[inline(always)]

@@ -23,9 +23,8 @@ const LOCAL_NEWS: u32 = 1;
 const REMOTE_NEWS: u32 = 2;
 
 /// The current process got bytes from a `struct file`.
-#[unsafe(no_mangle)]
-#[inline(never)]
-pub extern "C" fn read(file: u64) -> u32 {
+#[inline(always)]
+pub fn read(file: u64) -> u32 {
     let news = judge_read(file);
     if news != OLD {
         write_shared_maps();
@@ -177,9 +176,10 @@ pub extern "C" fn map_shared(file: u64) -> u32 {
     1
 }
 
-#[inline(always)]
-fn write_shared_maps() {
-    let Some(process) = Caller::current().and_then(|caller| caller.process) else { return };
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn write_shared_maps() -> u32 {
+    let Some(process) = Caller::current().and_then(|caller| caller.process) else { return 0 };
     repeat(process.maps_made.min(MAPS as u32), process, |process, slot| {
         let map = &mut process.maps[below(slot.into(), MAPS)];
         if inode::of_dentry(map.place.dentry) == map.inode && inode::is_mapped_for_writing(map.inode) {
@@ -189,6 +189,7 @@ fn write_shared_maps() {
         }
         true
     });
+    1
 }
 
 #[unsafe(no_mangle)]

@@ -46,6 +46,9 @@ pub extern "C" fn loaded(binprm: u64, program: u64) -> u32 {
         let cleared = entry(CLEARED.get_ptr_mut(caller.pid));
         if !cleared.is_some_and(|cleared| is_as_cleared(scratch, cleared, binprm, program)) {
             scratch.length = 0;
+            if is_script(binprm) {
+                scratch.put_kernel_name(peek(binprm + at!(binprm_filename)));
+            }
             stop(scratch, Kind::HOLD_EXEC, 0, false);
         }
     });
@@ -53,10 +56,14 @@ pub extern "C" fn loaded(binprm: u64, program: u64) -> u32 {
 }
 
 #[inline(always)]
+fn is_script(binprm: u64) -> bool {
+    peek::<u64>(binprm + at!(binprm_interp)) != peek(binprm + at!(binprm_filename))
+}
+
+#[inline(always)]
 fn is_as_cleared(scratch: &mut Scratch, cleared: &ClearedExec, binprm: u64, program: u64) -> bool {
     let count = u64::from(peek::<u32>(binprm + at!(binprm_argc)));
-    let is_script = peek::<u64>(binprm + at!(binprm_interp)) != peek(binprm + at!(binprm_filename));
-    let is_same_program = if is_script {
+    let is_same_program = if is_script(binprm) {
         cleared.program == 0 && count <= cleared.count + SCRIPT_ADDS
     } else {
         cleared.program == program && count == cleared.count

@@ -20,11 +20,13 @@ use crate::maps::{ARMED, CLEARED, EXECS, HOLD_RING_BYTES, HOLDS, STOPPED, VERDIC
 use crate::scratch::Scratch;
 
 const SIGSTOP: u32 = 19;
-const EPERM: i32 = 1;
-const ERESTARTNOINTR: i32 = 513;
 
 /// What a security hook returns to let an act go on.
 pub const PROCEED: i32 = 0;
+/// `EPERM`.
+pub const REFUSE: i32 = -1;
+/// `ERESTARTNOINTR`, which the process never sees.
+pub const RESTART: i32 = -513;
 
 /// A process whose host is armed.
 pub struct Armed {
@@ -57,7 +59,7 @@ pub fn is_armed() -> bool {
 /// What a security hook returns for an act that has been judged.
 #[inline(always)]
 fn verdict(token: u64) -> Option<i32> {
-    entry(VERDICTS.get_ptr_mut(token)).map(|verdict| if *verdict == REFUSED { -EPERM } else { PROCEED })
+    entry(VERDICTS.get_ptr_mut(token)).map(|verdict| if *verdict == REFUSED { REFUSE } else { PROCEED })
 }
 
 #[inline(always)]
@@ -81,7 +83,7 @@ fn stop(scratch: &mut Scratch, kind: Kind, token: u64, restarts: bool) -> i32 {
         return PROCEED;
     }
     scratch.send(&HOLDS);
-    -ERESTARTNOINTR
+    RESTART
 }
 
 /// A process has gone.

@@ -123,7 +123,7 @@ fn unix_channel(sock: u64, writes: bool, datagrams: bool) -> u64 {
     let peer: u64 = peek(sock + at!(unix_peer));
     let (sender, receiver) = if writes { (sock, peer) } else { (peer, sock) };
     if datagrams {
-        let name = datagram_name(receiver, writes.into());
+        let name = datagram_name(receiver, writes);
         if name != 0 {
             return name;
         }
@@ -152,11 +152,10 @@ fn unix_channel(sock: u64, writes: bool, datagrams: bool) -> u64 {
 }
 
 /// A sender of datagrams may know only the receiver's name, by any path, so its last component is the id.
-#[unsafe(no_mangle)]
-#[inline(never)]
-extern "C" fn datagram_name(receiver: u64, writes: u32) -> u64 {
+#[inline(always)]
+fn datagram_name(receiver: u64, writes: bool) -> u64 {
     let call = Syscall::current();
-    let named = if writes != 0 { call.socket_address() } else { 0 };
+    let named = if writes { call.socket_address() } else { 0 };
     let bound: u64 = if receiver == 0 { 0 } else { peek(receiver + at!(unix_address)) };
     if named | bound == 0 {
         return 0;

@@ -2,8 +2,10 @@
 
 pub(crate) mod ebpf;
 mod event;
-mod fanotify;
+pub(crate) mod fanotify;
+pub(crate) mod reopen;
 mod start;
+mod survey;
 
 use std::os::fd::BorrowedFd;
 use std::path::Path;
@@ -15,6 +17,7 @@ use serde::{Deserialize, Serialize};
 pub use self::ebpf::HoldTables;
 pub use self::event::*;
 pub use self::start::{CaptureError, Options, start};
+pub use self::survey::{Survey, Trial, survey};
 
 /// How the kernel is observed, best first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]

@@ -69,6 +69,9 @@ enum Command {
     Sessions(sessions::Sessions),
     Watch(watch::Watch),
     Demo(demo::Demo),
+    /// The daemon's helper, which owns the gate's holds
+    #[command(hide = true)]
+    Holder,
 }
 
 impl Cli {
@@ -87,6 +90,7 @@ impl Cli {
             Command::Graph(command) => command.run(global),
             Command::Sessions(command) => command.run(global),
             Command::Watch(command) => command.run(global),
+            Command::Holder => Ok(crate::gate::hold::holder_main()),
             Command::Demo(command) => command.run(),
         }
     }

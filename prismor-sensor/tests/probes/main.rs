@@ -5,5 +5,6 @@
 mod bench;
 mod channels;
 mod files;
+mod holds;
 mod identity;
 mod processes;

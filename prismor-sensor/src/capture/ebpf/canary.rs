@@ -7,7 +7,7 @@ use std::os::fd::AsFd;
 use nix::sys::memfd::{MFdFlags, memfd_create};
 
 use super::Probes;
-use super::files::descriptor_path;
+use crate::capture::reopen::descriptor_path;
 use crate::capture::{Capture, CaptureError, Change, Files, Follow, Mode, Object, Pid};
 
 /// The daemon follows itself for two calls, and then never again.

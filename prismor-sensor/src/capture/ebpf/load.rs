@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use aya::maps::{HashMap, Map, MapData, MapError};
+use aya::maps::{Map, MapError};
 use aya::{Btf, Ebpf, EbpfLoader};
 use aya_log::EbpfLogger;
 use prismor_common::layout::Layout;
@@ -12,7 +12,9 @@ use prismor_common::syscall::Syscalls;
 use super::control::{Control, Plain};
 use super::layout::Types;
 use super::programs::{self, root_cause};
+use super::tables::{HoldTables, SHARED, TableIds};
 use super::{Probes, syscalls};
+use crate::capture::survey::security_modules;
 use crate::capture::{CaptureError, Mode};
 
 /// Built by `cargo xtask probes`.
@@ -20,15 +22,6 @@ static OBJECT: &[u8] = aya::include_bytes_aligned!("probes.o");
 const DEFAULT_RING_BYTES: u32 = 8 << 20;
 /// The ring must fit the longest record.
 const RING_BYTES: std::ops::RangeInclusive<u32> = 32 << 10..=1 << 30;
-
-/// The probes' side of the gate.
-pub struct HoldTables {
-    pub control: Arc<Control>,
-    pub armed: HashMap<MapData, u32, u32>,
-    pub stopped: HashMap<MapData, u32, u32>,
-    /// Those that the holder works on: `HOLDS`, `VERDICTS`, `PROTECTED`, `EXECS` and `CLEARED`.
-    pub shared: Vec<MapData>,
-}
 
 /// What every mode needs to know of the kernel.
 pub struct Kernel {
@@ -46,8 +39,7 @@ impl Kernel {
     }
 
     pub(super) fn load(&self, mode: Mode, ring_bytes: Option<u32>) -> Result<Probes, CaptureError> {
-        let modules = std::fs::read_to_string("/sys/kernel/security/lsm");
-        if mode == Mode::Lsm && modules.is_ok_and(|list| !list.trim().split(',').any(|module| module == "bpf")) {
+        if mode == Mode::Lsm && security_modules().is_some_and(|list| !list.iter().any(|module| module == "bpf")) {
             return Err(CaptureError::Idle("`bpf` is not in the kernel's list of security modules (boot option lsm=)"));
         }
         let ring_bytes = ring_bytes.unwrap_or(DEFAULT_RING_BYTES).clamp(*RING_BYTES.start(), *RING_BYTES.end());
@@ -65,21 +57,22 @@ impl Kernel {
         let log = EbpfLogger::init(&mut ebpf).map_err(|error| refused(&error))?;
 
         // No probe runs before it knows whose namespace to keep to.
-        let control = Arc::new(Control::new(programs::load_command(&mut ebpf)?, take(&mut ebpf, "STATE")?));
+        let (command, id) = programs::load_command(&mut ebpf)?;
+        let mut ids = TableIds { command: id, maps: Default::default() };
+        for (id, name) in ids.maps.iter_mut().zip(SHARED) {
+            let Some(Map::Array(map) | Map::RingBuf(map) | Map::HashMap(map) | Map::LruHashMap(map)) = ebpf.map(name)
+            else {
+                return Err(missing(name));
+            };
+            *id = map.info().map_err(|error| refused(&error))?.id();
+        }
+        let control = Arc::new(Control::new(command, take(&mut ebpf, "STATE")?, Control::DAEMON));
         let confined = control.try_run(Command::CONFINE, &[]);
         confined.map_err(|error| CaptureError::Probe { name: "command", cause: root_cause(&error) })?;
         programs::attach(&mut ebpf, mode, &self.btf, &self.types)?;
 
-        let shared = ["HOLDS", "VERDICTS", "PROTECTED", "EXECS", "CLEARED"].map(|name| match ebpf.take_map(name) {
-            Some(Map::RingBuf(data) | Map::HashMap(data) | Map::LruHashMap(data)) => Ok(data),
-            _ => Err(missing(name)),
-        });
-        let hold_tables = Some(HoldTables {
-            control: control.clone(),
-            armed: take(&mut ebpf, "ARMED")?,
-            stopped: take(&mut ebpf, "STOPPED")?,
-            shared: shared.into_iter().collect::<Result<_, _>>()?,
-        });
+        let (armed, stopped) = (take(&mut ebpf, "ARMED")?, take(&mut ebpf, "STOPPED")?);
+        let hold_tables = Some(HoldTables { control: control.clone(), armed, stopped, ids });
         let events = take(&mut ebpf, "EVENTS")?;
         Ok(Probes { mode, _attachments: ebpf, control, events, ring_bytes: ring_bytes as usize, log, hold_tables })
     }

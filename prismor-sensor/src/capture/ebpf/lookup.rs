@@ -11,7 +11,7 @@ use prismor_common::state::Command;
 
 use super::control::Control;
 use super::decode::{Record, file_id};
-use super::files::descriptor_path;
+use crate::capture::reopen::descriptor_path;
 use crate::capture::{Change, Event, File, Follow};
 
 /// nix has no name for it.

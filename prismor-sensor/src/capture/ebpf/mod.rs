@@ -3,13 +3,12 @@
 mod canary;
 pub(crate) mod control;
 pub(crate) mod decode;
-mod files;
-mod handle;
 mod layout;
 mod load;
 mod lookup;
 mod programs;
 mod syscalls;
+mod tables;
 
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
@@ -22,8 +21,8 @@ use prismor_common::state::Command;
 
 use self::control::Control;
 use self::decode::Record;
-pub use self::load::HoldTables;
 use self::load::Kernel;
+pub use self::tables::{HoldTables, HolderTables, TableIds};
 use super::{Capture, CaptureError, Event, Files, Follow, Losses, Mode, ObjectId, Pid};
 
 /// What the kernel puts before each record, and rounds its length up to.

@@ -72,11 +72,11 @@ where
     })
 }
 
-/// Loads the program that is run by hand, and returns a second handle to it.
-pub fn load_command(ebpf: &mut Ebpf) -> Result<RawTracePoint, CaptureError> {
+/// Loads the program that is run by hand, and returns a second handle to it, and its id.
+pub fn load_command(ebpf: &mut Ebpf) -> Result<(RawTracePoint, u32), CaptureError> {
     with_program(ebpf, "command", |program: &mut RawTracePoint| {
         program.load()?;
-        RawTracePoint::from_program_info(program.info()?, "command".into())
+        Ok((RawTracePoint::from_program_info(program.info()?, "command".into())?, program.info()?.id()))
     })
 }
 

@@ -13,7 +13,7 @@ use nix::errno::Errno;
 use nix::sys::stat::fstat;
 use nix::sys::statvfs::fstatvfs;
 
-use super::reopen;
+use crate::capture::reopen;
 use crate::capture::{FileId, Files, Pid};
 
 /// `XFS_IOC_FSGEOMETRY_V1`, the size of its answer in words, and the word at which the UUID starts.

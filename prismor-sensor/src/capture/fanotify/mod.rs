@@ -4,11 +4,10 @@
 //! takes to note who the opener is and where it descends from.
 
 mod identity;
-mod mounts;
+pub(crate) mod mounts;
 mod processes;
 mod record;
 mod recorder;
-mod reopen;
 mod task;
 mod tracker;
 mod watchdog;

@@ -11,9 +11,9 @@ use nix::fcntl::AT_FDCWD;
 use nix::sys::fanotify::{Fanotify, MarkFlags, MaskFlags};
 
 use super::identity::Identities;
-use super::reopen::unescape;
+use crate::capture::reopen::unescape;
 
-const MOUNT_TABLE: &str = "/proc/self/mounts";
+pub const MOUNT_TABLE: &str = "/proc/self/mounts";
 /// The inode number that the kernel gives the first PID namespace.
 const INITIAL_PID_NAMESPACE: u64 = 0xEFFF_FFFC;
 /// Reading an event opens its file, so one dead server behind NFS or FUSE would stall the events of all.
@@ -31,12 +31,15 @@ pub struct Mounts {
     identities: Arc<Identities>,
 }
 
+/// A filesystem mark reaches every mount namespace, which a confined daemon has no business holding up.
+pub fn scope() -> io::Result<MarkFlags> {
+    let confined = fs::metadata("/proc/self/ns/pid")?.ino() != INITIAL_PID_NAMESPACE;
+    Ok(if confined { MarkFlags::FAN_MARK_MOUNT } else { MarkFlags::FAN_MARK_FILESYSTEM })
+}
+
 impl Mounts {
     pub fn open(identities: Arc<Identities>) -> io::Result<Self> {
-        let confined = fs::metadata("/proc/self/ns/pid")?.ino() != INITIAL_PID_NAMESPACE;
-        // A filesystem mark reaches every mount namespace, which a confined daemon has no business holding up.
-        let scope = if confined { MarkFlags::FAN_MARK_MOUNT } else { MarkFlags::FAN_MARK_FILESYSTEM };
-        Ok(Self { table: File::open(MOUNT_TABLE)?, scope, identities })
+        Ok(Self { table: File::open(MOUNT_TABLE)?, scope: scope()?, identities })
     }
 
     /// Has an exceptional condition (`POLLPRI`) whenever the mounts have changed.
@@ -59,7 +62,7 @@ impl Mounts {
 }
 
 /// Where the topmost mount is a local filesystem, and of which kind.
-fn local_mounts(table: &[u8]) -> Vec<(PathBuf, &'static str)> {
+pub fn local_mounts(table: &[u8]) -> Vec<(PathBuf, &'static str)> {
     let mut mounts = Vec::new();
     for line in table.split(|&byte| byte == b'\n') {
         let mut fields = line.split(|&byte| byte == b' ').skip(1);

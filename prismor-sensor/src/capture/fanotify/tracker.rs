@@ -16,7 +16,8 @@ use nix::sys::stat::{SFlag, fstat};
 
 use super::processes::Processes;
 use super::record::{OwnedChange, OwnedFile, Queue};
-use super::{reopen, task};
+use super::task;
+use crate::capture::reopen;
 use crate::capture::{Actor, FileId, Files, Pid};
 
 const WATCHED_FILES: usize = 1 << 20;

@@ -61,7 +61,8 @@ impl Reader<'_> {
         let still_confirmed = origins.iter().take_while(|origin| confirmed.contains(origin)).count();
 
         // Origin 0 stands for whatever capture missed.
-        let missed = self.id("SELECT 1 FROM marks m, json_each(m.origins) j WHERE m.id = ?1 AND j.value = 0", [mark])?;
+        let missed =
+            self.id("SELECT 1 FROM marks m, json_each(m.origins) j WHERE m.id = ?1 AND j.value = 0", [mark])?;
         let evidence = match evidence {
             _ if origins.is_empty() && missed.is_some() => Evidence::Incomplete,
             _ if origins.is_empty() => Evidence::None,

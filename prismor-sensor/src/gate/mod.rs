@@ -1,0 +1,3 @@
+//! Judges the acts that no hook can see.
+
+pub mod hold;
