@@ -6,10 +6,11 @@ use crate::hash::mix;
 
 /// Bits of an entry in `ARMED`, which is keyed by host.
 pub mod armed {
-    pub const EXEC: u32 = 1;
-    pub const FILES: u32 = 2;
-    pub const SUSPECT_SENDS: u32 = 4;
-    pub const ALL_SENDS: u32 = 8;
+    pub const FILES: u32 = 1;
+    pub const SUSPECT_EXECS: u32 = 2;
+    pub const ALL_EXECS: u32 = 4;
+    pub const SUSPECT_SENDS: u32 = 8;
+    pub const ALL_SENDS: u32 = 16;
 }
 
 /// Entries of `VERDICTS`, which is keyed by a hold's token.

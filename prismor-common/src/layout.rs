@@ -39,6 +39,7 @@ macro_rules! layout {
 layout! {
     required {
         task_flags: "task_struct.flags",
+        task_name: "task_struct.comm",
         task_tgid: "task_struct.tgid",
         task_leader: "task_struct.group_leader",
         task_pid: "task_struct.thread_pid",

@@ -94,6 +94,8 @@ pub struct Header {
     pub subject: Subject,
     /// For a hold: the keys of the file and of its directory, if they are protected under any name.
     pub aliases: [u64; 2],
+    /// The bytes of the process's name.
+    pub name: [u64; 2],
     pub kind: Kind,
     pub pid: u32,
     pub uid: u32,

@@ -104,6 +104,8 @@ impl Scratch {
         self.cursor -= length as u64 + 1;
         let start = below(self.cursor, PATH_BYTES);
         self.backwards[start] = b'/';
+        // Some verifiers lose the bound on the length in the comparison above.
+        let length = below(length as u64, NAME_BYTES);
         // SAFETY: the buffer has room for a name after any start.
         unsafe { bpf_probe_read_kernel(self.backwards.as_mut_ptr().add(start + 1).cast(), length as u32, name as _) };
         // A memfd is its own parent.

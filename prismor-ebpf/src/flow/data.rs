@@ -72,9 +72,7 @@ extern "C" fn judge_read(file: u64) -> u32 {
     let is_tool = process.host != 0 && process.host != caller.pid;
     if watched || is_tool && object.is_network() {
         process.carries = true;
-    }
-    if watched && is_tool && object.is_file() {
-        process.suspect = true;
+        process.suspect |= is_tool;
     }
     object.locate(file);
     let outcome = report(Kind::READ, &object, watched);
@@ -93,6 +91,7 @@ extern "C" fn judge_read(file: u64) -> u32 {
     process.has_passed_on = false;
     process.reads += 1;
     if object.is_network() {
+        process.has_no_connection = false;
         return REMOTE_NEWS;
     }
     process.local_reads += 1;

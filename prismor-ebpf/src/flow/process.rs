@@ -36,9 +36,11 @@ pub struct Process {
     pub maps_made: u32,
     pub carries: bool,
     pub ignored: bool,
-    /// It, or an ancestor below its host, has read a watched file.
+    /// It, or an ancestor below its host, has read a watched object or from the network.
     pub suspect: bool,
     pub exempt: bool,
+    /// Its descriptors were searched for a remote peer in vain, and it has met none since.
+    pub has_no_connection: bool,
     /// How many writes ago its latest news was news to anyone.
     pub hops: u8,
     pub has_passed_on: bool,

@@ -49,6 +49,7 @@ pub const DROPPED: u32 = 2;
 pub fn sign(header: &mut Header, kind: Kind, caller: &Caller) {
     header.kind = kind;
     header.pid = caller.pid;
+    header.name = task::name();
     header.uid = bpf_get_current_uid_gid() as u32;
     (header.host, header.carries) =
         caller.process.as_ref().map_or((0, 0), |process| (process.host, process.carries.into()));

@@ -14,7 +14,7 @@ use crate::scratch::{self, Scratch};
 
 #[inline(always)]
 fn held() -> Option<Armed> {
-    Armed::current().filter(|caller| caller.bits & armed::FILES != 0 && caller.process.suspect)
+    Armed::current().filter(|caller| caller.is_held(armed::FILES, 0))
 }
 
 #[inline(always)]

@@ -16,7 +16,7 @@ const SCRIPT_ADDS: u64 = 2;
 
 #[inline(always)]
 fn held() -> Option<Armed> {
-    Armed::current().filter(|caller| caller.bits & armed::EXEC != 0)
+    Armed::current().filter(|caller| caller.is_held(armed::SUSPECT_EXECS, armed::ALL_EXECS))
 }
 
 /// Tells the holder where to find the arguments, which fanotify does not give.

@@ -44,6 +44,12 @@ impl Armed {
         Some(Self { pid, process, bits })
     }
 
+    /// Whether an act is held, given the bits that hold it for suspects and for all.
+    #[inline(always)]
+    fn is_held(&self, suspects: u32, all: u32) -> bool {
+        self.bits & all != 0 || self.bits & suspects != 0 && self.process.suspect
+    }
+
     /// Stands for one act of this program, until it reads something new.
     #[inline(always)]
     fn token(&self, act: u64) -> u64 {

@@ -6,6 +6,7 @@ use prismor_common::record::Kind;
 
 use super::{Armed, PROCEED, settle_once, stop, verdict};
 use crate::flow::data::{self, peer_key};
+use crate::flow::process::Caller;
 use crate::kernel::object::{Direction, Object};
 use crate::kernel::{REFUSES, at, inode, peek, repeat, setting, socket, task};
 use crate::scratch;
@@ -15,9 +16,10 @@ const MAX_DESCRIPTORS: u32 = 4096;
 
 #[inline(always)]
 fn held() -> Option<Armed> {
-    Armed::current().filter(|Armed { pid, process, bits }| {
-        let wanted = bits & armed::ALL_SENDS != 0 || bits & armed::SUSPECT_SENDS != 0 && process.suspect;
-        wanted && process.host != *pid && !process.exempt
+    Armed::current().filter(|caller| {
+        caller.is_held(armed::SUSPECT_SENDS, armed::ALL_SENDS)
+            && caller.process.host != caller.pid
+            && !caller.process.exempt
     })
 }
 
@@ -48,6 +50,9 @@ extern "C" fn hold_send(object: *const Object, restarts: u32) -> i32 {
 /// The process connected to a peer, or is sending to one.
 #[inline(always)]
 pub fn after_contact(object: &Object) {
+    if let Some(process) = Caller::current().and_then(|caller| caller.process) {
+        process.has_no_connection = false;
+    }
     if stops_afterwards() {
         hold_send(object, 0);
     }
@@ -73,9 +78,9 @@ pub fn after_open(file: u64) {
 #[unsafe(no_mangle)]
 #[inline(never)]
 extern "C" fn each_connection(only_count: u32) -> u32 {
-    if held().is_none() {
-        return 0;
-    }
+    let Some(caller) = held().filter(|caller| !caller.process.has_no_connection) else { return 0 };
+    // Set first, so that a thread which connects during the search has the last word.
+    caller.process.has_no_connection = true;
     let found = scratch::with(|scratch| {
         (scratch.found, scratch.cursor) = (0, only_count.into());
         repeat(task::descriptor_limit().min(MAX_DESCRIPTORS), scratch, |scratch, descriptor| {
@@ -84,6 +89,9 @@ extern "C" fn each_connection(only_count: u32) -> u32 {
         });
         scratch.found as u32
     });
+    if found != Some(0) {
+        caller.process.has_no_connection = false;
+    }
     found.unwrap_or(0)
 }
 

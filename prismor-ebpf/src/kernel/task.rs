@@ -77,6 +77,12 @@ pub fn started() -> u64 {
     load(load::<u64>(typed() + at!(task_leader)) + at!(task_started))
 }
 
+/// The name of the process, padded with NULs.
+#[inline(always)]
+pub fn name() -> [u64; 2] {
+    peek(load::<u64>(typed() + at!(task_leader)) + at!(task_name))
+}
+
 #[inline(always)]
 pub fn is_kernel_thread() -> bool {
     load::<u32>(typed() + at!(task_flags)) & PF_KTHREAD != 0

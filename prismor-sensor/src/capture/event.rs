@@ -57,6 +57,8 @@ pub enum Object<'a> {
 pub struct Actor {
     pub pid: Pid,
     pub uid: u32,
+    /// The kernel's short name for the process, padded with NULs. It may have gone before `/proc` can be asked.
+    pub name: [u8; 16],
     pub follow: Follow,
 }
 

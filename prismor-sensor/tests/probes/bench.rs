@@ -54,6 +54,7 @@ pub fn python(code: &str) -> String {
 #[derive(Debug)]
 pub struct Seen {
     pub pid: Pid,
+    pub name: [u8; 16],
     pub follow: Follow,
     /// Such as `write note`, with paths from the scratch filesystem's root.
     pub what: String,
@@ -123,7 +124,7 @@ impl Bench {
                 Change::Unlinked(id) => format!("unlinked {}", id.inode),
                 Change::Connect { peer, .. } => format!("connect {peer}"),
             };
-            seen.push(Seen { pid: event.actor.pid, follow: event.actor.follow, what });
+            seen.push(Seen { pid: event.actor.pid, name: event.actor.name, follow: event.actor.follow, what });
         });
     }
 

@@ -8,13 +8,13 @@ use std::time::Duration;
 
 use nix::poll::{PollFd, PollFlags, poll};
 use prismor_sensor::capture::Mode;
-use prismor_sensor::gate::hold::{Act, Arming, HoldOptions, Holds, Sends, Verdict};
+use prismor_sensor::gate::hold::{Act, Arming, Execs, HoldOptions, Holds, Sends, Verdict};
 
 use crate::bench::{Bench, isolated, python, shell};
 
-const EXECS: Arming = Arming { exec: true, files: false, send: Sends::None };
-const FILES: Arming = Arming { exec: false, files: true, send: Sends::None };
-const SENDS: Arming = Arming { exec: false, files: false, send: Sends::Suspect };
+const EXECS: Arming = Arming { exec: Execs::All, files: false, send: Sends::None };
+const FILES: Arming = Arming { exec: Execs::None, files: true, send: Sends::None };
+const SENDS: Arming = Arming { exec: Execs::None, files: false, send: Sends::Suspect };
 const PATIENT: HoldOptions = HoldOptions { deadline: Duration::from_secs(600), on_timeout: Verdict::Allow };
 
 fn start(bench: &mut Bench, options: HoldOptions) -> Holds {
@@ -92,6 +92,12 @@ fn an_exec_is_held_once_and_refused_before_it_runs() {
         let acts = judge(bench, &mut holds, EXECS, "unshare --mount sh -c './alias fine; ./alias bad; true'", decide);
         assert_eq!(acts[2..], [run("fine"), run("bad")]);
         assert_eq!(text("ran"), "good\nfine\n");
+
+        bench.plant("note");
+        let suspects = Arming { exec: Execs::Suspect, ..EXECS };
+        let acts =
+            judge(bench, &mut holds, suspects, "./alias clean; cat note | sh -c 'read line; ./alias bad'", decide);
+        assert_eq!((acts, text("ran")), (vec![run("bad")], "good\nfine\nclean\n".into()));
 
         shell("./alias bad");
         assert_eq!(judge(bench, &mut holds, Arming::default(), "./alias bad", decide), []);

@@ -52,6 +52,7 @@ fn running_a_watched_file_is_reading_it() {
         shell("cat /bin/true >program; printf '#!/bin/sh\necho a >out\n' >script; chmod +x program script");
         bench.outsider("./program; true");
         assert_eq!(bench.seen[0].what, "read program");
+        assert!(bench.seen[0].name.starts_with(b"program\0"));
         bench.expect(&["exec ./program", "exit"]);
         bench.outsider("./script");
         assert!(bench.is_watched("out"));

@@ -44,8 +44,13 @@ impl<'a> Record<'a> {
     }
 
     pub fn actor(&self) -> Actor {
-        let Header { pid, uid, host, carries, .. } = self.header;
-        Actor { pid: Pid(pid), uid, follow: Follow { host: (host != 0).then_some(Pid(host)), carries: carries != 0 } }
+        let Header { pid, uid, name, host, carries, .. } = self.header;
+        Actor {
+            pid: Pid(pid),
+            uid,
+            name: bytemuck::cast(name),
+            follow: Follow { host: (host != 0).then_some(Pid(host)), carries: carries != 0 },
+        }
     }
 
     pub fn peer(&self) -> SocketAddr {

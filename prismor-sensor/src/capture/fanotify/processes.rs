@@ -108,7 +108,7 @@ impl Processes {
     fn insert(&mut self, pid: Pid, task: &Task, follow: Follow) -> Option<()> {
         let (_, uid) = task::owner(pid)?;
         let ignored = pid == self.daemon;
-        let actor = Actor { pid, uid, follow: if ignored { Follow::default() } else { follow } };
+        let actor = Actor { pid, uid, name: task::name(pid), follow: if ignored { Follow::default() } else { follow } };
         let (read, written) = Default::default();
         let image = Some(task.image);
         self.table.insert(pid, Process { actor, ignored, starting: None, read, written, started: task.started, image });

@@ -82,6 +82,11 @@ fn flags_of(call: &str) -> Option<OFlag> {
     Some(OFlag::from_bits_retain(register as i32))
 }
 
+pub fn name(pid: Pid) -> [u8; 16] {
+    let line = fs::read(format!("/proc/{}/comm", pid.0)).unwrap_or_default();
+    std::array::from_fn(|index| line.trim_ascii_end().get(index).copied().unwrap_or(0))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

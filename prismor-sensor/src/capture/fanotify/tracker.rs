@@ -152,6 +152,7 @@ impl Tracker {
         process.read.clear();
         process.written.clear();
         process.actor.uid = task::owner(pid).map_or(process.actor.uid, |(_, uid)| uid);
+        process.actor.name = task::name(pid);
         process.actor.follow.carries |= self.watched.contains(&asked_for.id);
         let actor = process.actor;
         // O_PATH raises no event, so this open waits for nobody.

@@ -46,22 +46,41 @@ pub enum Verdict {
 }
 
 /// Which acts of a host's processes are held.
+///
+/// A suspect is a process below the host that has read a watched file or channel, or from the network, or has run a
+/// watched file, and any descendant of one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Arming {
-    pub exec: bool,
-    /// Changes to protected paths, by suspects: processes below the host that have read or run a watched file, and
-    /// their descendants.
+    pub exec: Execs,
+    /// A suspect's changes to protected paths.
     pub files: bool,
+    /// The host's own are never held.
     pub send: Sends,
 }
 
+/// Whose acts are held.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Sends {
+pub enum Whose {
     #[default]
     None,
     Suspect,
-    /// Those of every process but the host.
     All,
+}
+
+pub type Execs = Whose;
+pub type Sends = Whose;
+
+impl Arming {
+    fn bits(self) -> u32 {
+        let pick = |whose, suspect, all| match whose {
+            Whose::None => 0,
+            Whose::Suspect => suspect,
+            Whose::All => all,
+        };
+        pick(self.exec, armed::SUSPECT_EXECS, armed::ALL_EXECS)
+            | pick(self.send, armed::SUSPECT_SENDS, armed::ALL_SENDS)
+            | if self.files { armed::FILES } else { 0 }
+    }
 }
 
 /// An act that waits for [`Holds::answer`]. What led to it is already among capture's events, so drain those first.
@@ -156,12 +175,7 @@ impl Holds {
 
     /// Replaces what was held for this host. It takes effect at once, and ends when the host exits.
     pub fn arm(&mut self, host: Pid, arming: Arming) {
-        let send = match arming.send {
-            Sends::None => 0,
-            Sends::Suspect => armed::SUSPECT_SENDS,
-            Sends::All => armed::ALL_SENDS,
-        };
-        match send | (u32::from(arming.exec) * armed::EXEC) | (u32::from(arming.files) * armed::FILES) {
+        match arming.bits() {
             0 => _ = self.tables.armed.remove(&host.0),
             bits => {
                 if let Err(error) = self.tables.armed.insert(host.0, bits, 0) {
@@ -170,7 +184,11 @@ impl Holds {
             }
         }
         let was_wanted = !self.hosts_held_at_exec.is_empty();
-        _ = if arming.exec { self.hosts_held_at_exec.insert(host) } else { self.hosts_held_at_exec.remove(&host) };
+        _ = if arming.exec != Execs::None {
+            self.hosts_held_at_exec.insert(host)
+        } else {
+            self.hosts_held_at_exec.remove(&host)
+        };
         if was_wanted == self.hosts_held_at_exec.is_empty() {
             self.order(&Order::WatchExecs(!was_wanted));
         }
