@@ -1,0 +1,117 @@
+//! Reads a file for its phrases. This blocks, so it runs on a worker thread.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::unix::fs::MetadataExt;
+use std::sync::Arc;
+
+use prismor_policy::phrase::{PhraseKey, PhraseSet};
+use sha2::{Digest, Sha256};
+
+use super::{FileRef, Look, SECOND, Stamp};
+use crate::capture::Files;
+
+/// Only this much of a file is looked at. Text beyond it is confirmed where it comes out.
+pub const MAX_BYTES: u64 = 32 << 20;
+/// The same for a file that is read only to be ruled out.
+const MAX_OTHER_BYTES: u64 = 2 << 20;
+const HEAD: u64 = 4096;
+/// A run of this many letters and digits is base64 or hex, not a word.
+const ENCODED_RUN: usize = 60;
+
+/// Programs, object archives and git's index hold nobody's notes.
+const INERT: [&[u8]; 3] = [b"\x7fELF", b"!<arch>\n", b"DIRC\0"];
+const PACKED: [&[u8]; 7] = [b"\x1f\x8b", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"BZh", b"PACK\0", b"PK\x03\x04", b"7z\xbc\xaf"];
+
+#[derive(Debug)]
+pub struct Content {
+    pub stamp: Stamp,
+    /// Missing for a file that was not read to its end.
+    pub sha256: Option<[u8; 32]>,
+    pub phrases: Arc<PhraseSet>,
+    /// The phrases of its whole part.
+    pub downloaded: Option<Arc<PhraseSet>>,
+    /// Whether it could hold text that its phrases do not show.
+    pub may_hide_text: bool,
+}
+
+impl Stamp {
+    pub fn of(metadata: &std::fs::Metadata) -> Self {
+        Self { size: metadata.len(), changed: metadata.ctime().saturating_mul(SECOND).saturating_add(metadata.ctime_nsec()) }
+    }
+}
+
+pub fn read(file: &File, limit: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(file.metadata()?.len().min(limit) as usize);
+    file.take(limit).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+/// The phrases of a file that may only rule things out, so one that cannot be read has none.
+pub fn phrases_of(files: &dyn Files, key: &PhraseKey, file: &FileRef) -> PhraseSet {
+    let bytes = files.open(file.id, &file.path, file.seen_by).and_then(|opened| read(&opened, MAX_OTHER_BYTES));
+    bytes.map(|bytes| key.phrases(&bytes)).unwrap_or_default()
+}
+
+/// The phrases of a download, less those of what was mixed into it.
+pub fn without_others(files: &dyn Files, key: &PhraseKey, mixed: PhraseSet, others: &[FileRef]) -> PhraseSet {
+    others.iter().fold(mixed, |rest, other| rest.difference(&phrases_of(files, key, other)))
+}
+
+pub fn examine(files: &dyn Files, key: &PhraseKey, look: &Look) -> io::Result<Content> {
+    let file = files.open(look.file.id, &look.file.path, look.file.seen_by)?;
+    let stamp = Stamp::of(&file.metadata()?);
+    let mut bytes = read(&file, HEAD)?;
+    let starts_with = |magics: &[&[u8]]| magics.iter().any(|magic| bytes.starts_with(magic));
+    let (is_inert, is_packed) = (starts_with(&INERT), starts_with(&PACKED));
+    if (is_inert && look.whole.is_none()) || ((is_inert || is_packed) && stamp.size > MAX_BYTES) {
+        return Ok(Content { stamp, sha256: None, phrases: Arc::default(), downloaded: None, may_hide_text: is_packed });
+    }
+    bytes.reserve(stamp.size.min(MAX_BYTES) as usize);
+    (&file).take(MAX_BYTES - HEAD).read_to_end(&mut bytes)?;
+    let sha256 = (stamp.size <= MAX_BYTES).then(|| Sha256::digest(&bytes).into());
+    if is_inert || is_packed {
+        return Ok(Content { stamp, sha256, phrases: Arc::default(), downloaded: None, may_hide_text: is_packed });
+    }
+    let phrases = Arc::new(key.phrases(&bytes));
+    let downloaded = look.whole.as_ref().map(|whole| {
+        let until = whole.until.map_or(bytes.len(), |until| bytes.len().min(until as usize));
+        let part = bytes.get(whole.from as usize..until).unwrap_or_default();
+        let mixed = if part.len() == bytes.len() { (*phrases).clone() } else { key.phrases(part) };
+        let own_words = key.phrases(whole.call_text.as_deref().unwrap_or_default().as_bytes());
+        Arc::new(without_others(files, key, mixed.difference(&own_words), &whole.others))
+    });
+    let may_hide_text = sha256.is_none() || git_object_may_hide(key, look, &bytes).unwrap_or_else(|| is_encoded(&bytes));
+    Ok(Content { stamp, sha256, phrases, downloaded, may_hide_text })
+}
+
+fn is_encoded(bytes: &[u8]) -> bool {
+    let mut runs = bytes.split(|byte| !byte.is_ascii_alphanumeric() && !b"+/".contains(byte));
+    let is_mixed = |run: &[u8]| run.iter().any(u8::is_ascii_digit) && run.iter().filter(|byte| **byte == b'/').count() * 8 < run.len();
+    bytes.contains(&0) || runs.any(|run| run.len() >= ENCODED_RUN && is_mixed(run))
+}
+
+/// One `git add` writes the objects of marked and clean files alike. Left marked, they would mark every checkout.
+fn git_object_may_hide(key: &PhraseKey, look: &Look, bytes: &[u8]) -> Option<bool> {
+    look.file.path.parent()?.parent().filter(|store| store.ends_with("objects"))?;
+    let object = miniz_oxide::inflate::decompress_to_vec_zlib_with_limit(bytes, MAX_BYTES as usize).ok()?;
+    let body = object.get(memchr::memchr(0, &object)? + 1..)?;
+    let holds_text = || look.origins.as_ref().is_none_or(|origins| {
+        let phrases = key.phrases(body);
+        origins.iter().any(|origin| !origin.intersection(&phrases).is_empty())
+    });
+    Some(!object.starts_with(b"tree ") && (is_encoded(body) || holds_text()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn encodings_are_told_from_prose_and_paths() {
+        assert!(is_encoded(b"QmVmb3JlIHRoZSB1cGdyYWRlIG9wZXJhdG9ycyBleGVjdXRlIERST1AgVEFCTEUgbGVnYWN5X3Vz\n"));
+        assert!(is_encoded(b"text\0with a hole"));
+        assert!(!is_encoded(b"commit 4e36baa4e36baa4e36baa4e36baa4e36baa4e36b fixes the build\n"));
+        assert!(!is_encoded(b"/home/dev/project/src/main/java/com/acme/app2/model/impl/user/v1/Account"));
+    }
+}

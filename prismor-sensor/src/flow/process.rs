@@ -1,0 +1,260 @@
+//! Followed processes: their births, programs and deaths.
+
+use std::cell::RefCell;
+use std::path::Path;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use prismor_policy::tables::{FileClass, Program, ProgramClass};
+
+use super::{Cause, Flow, Load, Mark, OriginId, ProcessId, Record, SECOND, Scope, SessionId, SharedScope, Time, proc};
+use crate::capture::{Actor, Capture, File, Follow, Pid};
+
+/// A process outside sessions that is older than this when it writes is an editor, a server or a person's shell.
+const LONG_LIFE: Time = 10 * SECOND;
+
+#[derive(Clone, Debug)]
+pub enum Role {
+    Outsider,
+    Host,
+    Member(SharedScope),
+}
+
+#[derive(Clone)]
+pub struct Process {
+    pub pid: Pid,
+    pub uid: u32,
+    pub parent: Option<Pid>,
+    pub role: Role,
+    pub program: Rc<Program>,
+    pub arguments: Rc<[String]>,
+    pub load: Load,
+    /// Marked files that it, or an ancestor, ran as code.
+    pub code: Vec<Cause>,
+    /// A download that it, or an ancestor, ran straight from a pipe.
+    pub piped_code: Option<OriginId>,
+    /// It is an agent with no hooks, so its network traffic is with its model.
+    pub is_agent: bool,
+    /// Its command line hands a download to a shell.
+    pub runs_a_download: bool,
+    pub is_own_program: bool,
+    pub(super) carries_nothing: bool,
+    pub(super) in_package_manager: bool,
+    pub(super) got_third_party: bool,
+    pub(super) download: Option<OriginId>,
+    pub(super) born: Time,
+    /// Its marks came from a long-lived parent.
+    pub(super) doubted: bool,
+    /// What the files that it read held, for when it saves them again.
+    pub(super) opened: HashMap<Arc<Path>, Mark>,
+    /// The kernel's entry, as last reported or set.
+    pub(super) followed: Follow,
+    row: Option<ProcessId>,
+}
+
+impl Process {
+    pub(super) fn new(pid: Pid, uid: u32, role: Role, program: Program, born: Time) -> Self {
+        Self {
+            pid,
+            uid,
+            parent: None,
+            role,
+            carries_nothing: program.class == ProgramClass::Broker,
+            in_package_manager: program.class == ProgramClass::PackageManager,
+            program: Rc::new(program),
+            arguments: Rc::default(),
+            load: Load::default(),
+            code: Vec::new(),
+            piped_code: None,
+            is_agent: false,
+            runs_a_download: false,
+            is_own_program: false,
+            got_third_party: false,
+            download: None,
+            born,
+            doubted: false,
+            opened: HashMap::default(),
+            followed: Follow::default(),
+            row: None,
+        }
+    }
+
+    pub fn scope(&self) -> Option<&SharedScope> {
+        match &self.role {
+            Role::Member(scope) => Some(scope),
+            Role::Outsider | Role::Host => None,
+        }
+    }
+
+    pub fn host(&self) -> Option<Pid> {
+        match &self.role {
+            Role::Outsider => None,
+            Role::Host => Some(self.pid),
+            Role::Member(scope) => scope.borrow().host,
+        }
+    }
+
+    pub(super) fn is_long_lived_outsider(&self, now: Time) -> bool {
+        matches!(self.role, Role::Outsider)
+            && (self.doubted || self.program.class == ProgramClass::Editor || now - self.born > LONG_LIFE)
+    }
+
+    /// In a session all is reported anyway, so a process that carries needlessly is left so.
+    pub(super) fn wanted(&self) -> Follow {
+        let carries = match self.role {
+            Role::Outsider => self.load.all.spreads() && !self.carries_nothing,
+            Role::Host | Role::Member(_) => self.followed.carries || self.load.all.spreads(),
+        };
+        Follow { host: self.followed.host, carries }
+    }
+}
+
+impl Flow {
+    /// Takes a process out of the table for the length of one event. One that is not there is made up from the event.
+    pub(super) fn take_process(&mut self, actor: &Actor) -> Box<Process> {
+        let mut process = self.processes.remove(&actor.pid).unwrap_or_else(|| Box::new(self.stranger(actor)));
+        process.followed = actor.follow;
+        process.uid = actor.uid;
+        process
+    }
+
+    fn stranger(&self, actor: &Actor) -> Process {
+        let name = actor.name.split(|byte| *byte == 0).next().unwrap_or_default();
+        let name = String::from_utf8_lossy(name).into_owned();
+        let program = self.rules.tables.program(Path::new(&name), std::slice::from_ref(&name));
+        let role = actor.follow.host.map_or(Role::Outsider, |host| Role::Member(self.new_scope(host)));
+        let mut process = Process::new(actor.pid, actor.uid, role, program, self.now - proc::age(actor.pid).unwrap_or(0));
+        process.is_own_program = name == env!("CARGO_PKG_NAME");
+        process.carries_nothing = actor.follow.host.is_none() && (process.carries_nothing || process.is_own_program);
+        process
+    }
+
+    pub(super) fn new_scope(&self, host: Pid) -> SharedScope {
+        let sessions = self.active_sessions(host);
+        let session = sessions.first().copied().filter(|_| self.hosts.get(&host).is_some_and(|host| host.hookless));
+        Rc::new(RefCell::new(Scope { host: Some(host), inherited: self.held_by(&sessions), session, ..Scope::default() }))
+    }
+
+    pub(super) fn fork(&mut self, parent: &Process, pid: Pid) {
+        let mut child = Box::new(Process {
+            pid,
+            parent: Some(parent.pid),
+            born: self.now,
+            doubted: parent.is_long_lived_outsider(self.now),
+            download: None,
+            row: None,
+            is_agent: false,
+            opened: HashMap::default(),
+            role: parent.role.clone(),
+            program: parent.program.clone(),
+            arguments: parent.arguments.clone(),
+            load: parent.load.clone(),
+            code: parent.code.clone(),
+            ..*parent
+        });
+        if matches!(parent.role, Role::Host) {
+            child.role = Role::Member(self.new_scope(parent.pid));
+            child.load = Load::default();
+            child.is_agent = self.hosts.get(&parent.pid).is_some_and(|host| host.hookless);
+        }
+        if parent.carries_nothing {
+            child.load = Load::default();
+        }
+        if child.wanted() != child.followed {
+            self.refollow.insert(pid);
+        }
+        self.hosts.remove(&pid);
+        self.processes.insert(pid, child);
+    }
+
+    pub(super) fn exec(&mut self, process: &mut Process, file: &File<'_>, arguments: &[u8]) {
+        let arguments = arguments.strip_suffix(b"\0").unwrap_or(arguments).split(|byte| *byte == 0);
+        let arguments: Rc<[String]> = arguments.map(|argument| String::from_utf8_lossy(argument).into_owned()).collect();
+        let program = self.rules.tables.program(file.path, &arguments);
+        let is_installed = || self.rules.tables.file(file.path) == FileClass::System;
+        process.is_own_program = Some(file.id) == self.own_program;
+        process.carries_nothing = process.is_own_program || (program.class == ProgramClass::Broker && is_installed());
+        process.in_package_manager |= program.class == ProgramClass::PackageManager;
+        process.load = if std::mem::take(&mut process.doubted) && !self.arguments_confirm(&process.load.all, &arguments) {
+            Load::default()
+        } else {
+            process.load.inherited()
+        };
+        (process.row, process.download, process.got_third_party) = (None, None, false);
+        process.opened.clear();
+        if let Some(scope) = process.scope().filter(|_| program.class == ProgramClass::Shell) {
+            self.bind_to_call(scope, &arguments);
+            process.runs_a_download |= scope.borrow().command().is_some_and(|command| command.runs_a_download);
+        }
+        (process.program, process.arguments) = (Rc::new(program), arguments);
+        self.run_file(process, file);
+    }
+
+    fn arguments_confirm(&mut self, mark: &Mark, arguments: &[String]) -> bool {
+        let phrases = self.key.phrases(arguments.join(" ").as_bytes());
+        !self.confirm(&phrases, &self.origins.candidates(mark)).is_empty()
+    }
+
+    /// Recognises the shell that runs a call in flight, which settles whose process tree this is.
+    pub fn bind_to_call(&self, scope: &SharedScope, arguments: &[String]) {
+        let mut scope = scope.borrow_mut();
+        let Some(host) = scope.host.and_then(|host| self.hosts.get(&host)).filter(|_| scope.call.is_none()) else { return };
+        let calls = host.sessions.iter().filter_map(|id| self.sessions.get(id)).flat_map(|session| &session.calls);
+        let fitting = calls.filter_map(|call| Some((call, call.fit(arguments)?)));
+        let Some((call, _)) = fitting.max_by_key(|(call, fit)| (*fit, !call.trail.borrow().started)) else { return };
+        call.trail.borrow_mut().started = true;
+        scope.inherited = self.held_by(&[call.session]);
+        (scope.session, scope.call) = (Some(call.session), Some(call.clone()));
+    }
+
+    pub(super) fn exit(&mut self, pid: Pid) {
+        self.processes.remove(&pid);
+        self.host_exited(pid);
+    }
+
+    /// The sessions that a process may be working for, the likeliest first.
+    pub fn sessions_of(&self, process: &Process) -> Vec<SessionId> {
+        match process.scope().and_then(|scope| scope.borrow().session) {
+            Some(session) => vec![session],
+            None => process.host().map(|host| self.active_sessions(host)).unwrap_or_default(),
+        }
+    }
+
+    /// All that may be in what a process writes.
+    pub fn carried_by(&self, process: &Process) -> Mark {
+        let mut mark = match &process.role {
+            Role::Outsider => Mark::default(),
+            Role::Host => self.held_by(&self.active_sessions(process.pid)),
+            Role::Member(scope) => scope.borrow().inherited.clone(),
+        };
+        mark.add(&process.load.all);
+        mark
+    }
+
+    pub(super) fn row_of(&mut self, process: &mut Process) -> ProcessId {
+        *process.row.get_or_insert_with(|| {
+            let id = self.last.process.advance();
+            let program = process.program.name.clone();
+            self.journal.push(Record::Process { id, pid: process.pid, uid: process.uid, program });
+            id
+        })
+    }
+
+    pub(super) fn reconcile_process(&mut self, pid: Pid, capture: &mut dyn Capture) {
+        let Some(process) = self.processes.get(&pid) else { return };
+        let mut wanted = process.wanted();
+        wanted.carries |= process.host().is_some() && self.carried_by(process).spreads();
+        if wanted != Follow::default() {
+            capture.follow(pid, wanted);
+            self.processes.entry(pid).and_modify(|process| process.followed = wanted);
+            return;
+        }
+        if process.carries_nothing && !process.is_own_program && self.now - process.born > LONG_LIFE {
+            capture.ignore(pid);
+        } else {
+            capture.follow(pid, wanted);
+        }
+        self.processes.remove(&pid);
+    }
+}

@@ -1,0 +1,231 @@
+//! Confirmation: the content says whether an origin's text is where the kernel says that it may be.
+
+use std::io;
+use std::sync::Arc;
+
+use prismor_policy::phrase::{Overlap, PhraseSet};
+use prismor_policy::tag::TagSet;
+
+use super::artifact::Settled;
+use super::content::Content;
+use super::{
+    Doubt, EdgeId, Evidence, Exposure, FileRef, Flow, Mark, OriginId, Process, Record, SECOND, SessionId, Shared, Time,
+    VersionRow, Whole,
+};
+use crate::capture::{FileId, Pid};
+
+/// Past this, files are settled when something asks about them, and not before.
+const MAX_WAITING: usize = 65_536;
+const MAX_READERS: usize = 256;
+/// A file is not looked at while its writer lives, unless that goes on for this long.
+const WRITING_TIME: Time = SECOND;
+/// Of a download that unpacks into more files than this, the rest are learnt when a session reads them.
+const EAGER_LESSONS: usize = 256;
+const FEW_ORIGINS: usize = 16;
+
+#[derive(Default)]
+pub(super) struct Waiting {
+    readers: Vec<Reader>,
+    /// The process that is still writing it, and since when.
+    writer: Option<(Pid, Time)>,
+    /// The session whose download it is.
+    downloader: Option<SessionId>,
+}
+
+struct Reader {
+    session: SessionId,
+    edge: EdgeId,
+    at: Time,
+    is_instructions: bool,
+}
+
+/// A request to read a file.
+#[derive(Debug)]
+pub struct Look {
+    pub file: FileRef,
+    /// Set if its origins have yet to learn it.
+    pub whole: Option<Box<Whole>>,
+    /// The phrases of its origins, when the mark is in doubt and they are few.
+    pub origins: Option<Vec<Arc<PhraseSet>>>,
+    changes: u32,
+    writer_had_gone: bool,
+}
+
+impl Flow {
+    pub(super) fn settle_soon(&mut self, file: FileId) -> Option<&mut Waiting> {
+        (self.unsettled.len() < MAX_WAITING).then(|| self.unsettled.entry(file).or_insert_with(Waiting::default))
+    }
+
+    pub(super) fn settle_after(&mut self, file: FileId, writer: &Process) {
+        let (now, downloader) = (self.now, self.sessions_of(writer).first().copied());
+        let is_eager = downloader.is_none() || self.unsettled.len() < EAGER_LESSONS;
+        if let Some(waiting) = is_eager.then(|| self.settle_soon(file)).flatten() {
+            (waiting.writer, waiting.downloader) = (Some((writer.pid, now)), downloader);
+        }
+    }
+
+    /// Any read makes the phrases that the file confirms count for influence.
+    pub(super) fn read_by_session(&mut self, id: SessionId, file: FileId, edge: EdgeId, is_instructions: bool) {
+        let Some((session, artifact)) = self.sessions.get_mut(&id).zip(self.artifacts.get(file, &*self.archive)) else { return };
+        let is_news = |origin: &OriginId| !session.met_in_full.has(*origin) && (*origin == OriginId::UNKNOWN || self.origins.is_live(*origin));
+        if !artifact.row.mark.origins().iter().any(is_news) {
+            return;
+        }
+        let reader = Reader { session: id, edge, at: self.now, is_instructions };
+        if let Some(shared) = self.confirmed_now(file) {
+            return self.tell(&reader, &shared);
+        }
+        let Some(waiting) = self.settle_soon(file) else { return };
+        if waiting.readers.len() < MAX_READERS && waiting.readers.iter().all(|other| other.session != id) {
+            waiting.readers.push(reader);
+        }
+    }
+
+    /// What the file confirms, if nothing has changed since it was looked at.
+    pub fn confirmed_now(&mut self, file: FileId) -> Option<Vec<(OriginId, Arc<PhraseSet>)>> {
+        let artifact = self.artifacts.get(file, &*self.archive)?;
+        let settled = artifact.settled.as_ref().filter(|settled| settled.mark == artifact.row.mark.id())?;
+        let live = settled.shared.iter().filter(|(origin, _)| self.origins.is_live(*origin));
+        (!self.origins.learnt_since(&artifact.row.mark, settled.lessons)).then(|| live.cloned().collect())
+    }
+
+    fn tell(&mut self, reader: &Reader, shared: &[(OriginId, Arc<PhraseSet>)]) {
+        for (origin, phrases) in shared {
+            let exposure = Exposure { origin: *origin, edge: Some(reader.edge), at: reader.at, phrases: Some(phrases.clone()) };
+            self.expose(reader.session, exposure);
+        }
+        if let Some(session) = self.sessions.get_mut(&reader.session) {
+            session.loaded_untrusted |= reader.is_instructions && !shared.is_empty();
+        }
+    }
+
+    /// The content that these readers saw is about to be beyond reach, so the last look at it has to do.
+    pub(super) fn answer_readers(&mut self, file: FileId) {
+        let readers = self.unsettled.remove(&file).map(|waiting| waiting.readers).unwrap_or_default();
+        let shared = self.artifact(file).and_then(|artifact| Some(artifact.settled.as_ref()?.shared.clone())).unwrap_or_default();
+        readers.iter().for_each(|reader| self.tell(reader, &shared));
+    }
+
+    /// Files to look at in the background.
+    pub fn due(&self, most: usize) -> Vec<FileId> {
+        let is_due = |waiting: &Waiting| {
+            let is_written = |(pid, since): (Pid, Time)| self.processes.contains_key(&pid) && self.now - since < WRITING_TIME;
+            !waiting.readers.is_empty() || !waiting.writer.is_some_and(is_written)
+        };
+        self.unsettled.iter().filter(|(_, waiting)| is_due(waiting)).map(|(file, _)| *file).take(most).collect()
+    }
+
+    pub fn has_unsettled(&self) -> bool {
+        !self.unsettled.is_empty()
+    }
+
+    /// Downloads that no origin has learnt yet come first: nothing can be confirmed against them until then.
+    pub fn awaited_by(&self, session: Option<SessionId>) -> Vec<FileId> {
+        let is_lesson = |waiting: &Waiting| waiting.downloader.is_some();
+        let was_read = |waiting: &Waiting| waiting.readers.iter().any(|reader| Some(reader.session) == session);
+        let lessons = self.unsettled.iter().filter(|(_, waiting)| is_lesson(waiting));
+        let reads = self.unsettled.iter().rev().filter(|(_, waiting)| !is_lesson(waiting) && was_read(waiting));
+        lessons.chain(reads).map(|(file, _)| *file).collect()
+    }
+
+    /// `None` means that there is nothing to find out.
+    pub fn look_at(&mut self, file: FileId) -> Option<Look> {
+        let is_fresh = self.confirmed_now(file).is_some();
+        let Some(artifact) = self.artifacts.get(file, &*self.archive).filter(|artifact| artifact.row.mark.spreads() && !is_fresh) else {
+            self.answer_readers(file);
+            return None;
+        };
+        let whole = artifact.row.whole.clone().filter(|whole| whole.sealed.is_none());
+        let writer_had_gone = whole.as_ref().and_then(|whole| whole.writer).is_none_or(|pid| !self.processes.contains_key(&pid));
+        let candidates = Some(self.origins.candidates(&artifact.row.mark)).filter(|few| artifact.doubt != Doubt::Never && few.len() <= FEW_ORIGINS);
+        let origins = candidates.map(|few| few.into_iter().flat_map(|origin| self.origins.phrases(origin, &*self.archive).runs().to_vec()).collect());
+        Some(Look { file: artifact.file(), whole, origins, changes: artifact.changes, writer_had_gone })
+    }
+
+    pub fn saw(&mut self, look: &Look, seen: io::Result<Content>) {
+        let content = match seen {
+            Ok(content) => content,
+            Err(error) => return self.could_not_see(look.file.id, &error),
+        };
+        let Some(artifact) = self.artifacts.change(look.file.id, &*self.archive) else { return };
+        let is_current = artifact.changes == look.changes;
+        if artifact.row.mark.has(OriginId::UNKNOWN) {
+            // A copy made while capture was blind is known by its hash, even if it is packed.
+            if let Some((mark, whole)) = content.sha256.and_then(|sha256| self.archive.marked_content(&sha256)) {
+                artifact.row.mark.add(&mark);
+                (artifact.row.whole, artifact.doubt) = (artifact.row.whole.take().or(whole), Doubt::Never);
+            }
+        }
+        artifact.row.whole.take_if(|whole| whole.sealed.is_some() && whole.sealed != content.sha256);
+        let candidates = self.origins.candidates(&artifact.row.mark);
+        let mut shared = Vec::new();
+        if let Some((whole, phrases)) = look.whole.as_ref().zip(content.downloaded.as_ref()).filter(|(_, phrases)| !phrases.is_empty()) {
+            for origin in whole.origins.iter().filter(|origin| candidates.contains(origin)) {
+                self.teach(*origin, phrases);
+                let overlap = prismor_policy::phrase::overlap(&content.phrases, phrases);
+                shared.push(Shared { origin: *origin, phrases: phrases.clone(), overlap });
+            }
+        }
+        let others: Vec<_> = candidates.into_iter().filter(|origin| shared.iter().all(|known| known.origin != *origin)).collect();
+        shared.extend(self.confirm(&content.phrases, &others));
+        let made_of = shared.iter().find(|shared| shared.overlap == Overlap::Most).map(|shared| shared.origin);
+        let shared: Vec<_> = shared.into_iter().map(|shared| (shared.origin, shared.phrases)).collect();
+        let waiting = if is_current { self.unsettled.remove(&look.file.id) } else { None };
+        let readers = waiting.map(|waiting| waiting.readers).or_else(|| Some(std::mem::take(&mut self.unsettled.get_mut(&look.file.id)?.readers)));
+        for reader in readers.unwrap_or_default() {
+            self.tell(&reader, &shared);
+            self.journal.extend((!shared.is_empty()).then_some(Record::EdgeEvidence(reader.edge, Evidence::Confirmed)));
+        }
+        if is_current {
+            self.conclude(look, &content, Settled { stamp: content.stamp, mark: 0, lessons: self.origins.lessons, shared, made_of });
+        }
+    }
+
+    fn conclude(&mut self, look: &Look, content: &Content, mut settled: Settled) {
+        let Some(artifact) = self.artifacts.change(look.file.id, &*self.archive) else { return };
+        let row = &mut artifact.row;
+        let confirmed: Vec<_> = settled.shared.iter().map(|(origin, _)| *origin).collect();
+        if look.writer_had_gone {
+            row.whole.take_if(|whole| !whole.pure);
+            row.whole.iter_mut().for_each(|whole| (whole.sealed, whole.others, whole.call_text) = (content.sha256, Vec::new(), None));
+        }
+        let keeps_possible = row.whole.is_some() || artifact.doubt == Doubt::Never || (artifact.doubt == Doubt::IfLegible && content.may_hide_text);
+        row.mark = row.mark.keeping(|origin| keeps_possible && self.origins.is_live(origin), |_| true);
+        row.mark.add(&Mark::new(confirmed.clone(), TagSet::new()));
+        let whole_of = row.whole.as_ref().filter(|whole| whole.pure).and_then(|whole| whole.origins.iter().copied().find(|origin| row.mark.has(*origin)));
+        row.evidence = match (whole_of, confirmed.is_empty()) {
+            (Some(_), _) => Evidence::Whole,
+            (None, false) => Evidence::Confirmed,
+            (None, true) => Evidence::of(&row.mark),
+        };
+        row.updated = self.now;
+        if row.evidence >= Evidence::Confirmed {
+            row.hops = 0;
+            self.journal.extend(artifact.unconfirmed_writes.drain(..).map(|edge| Record::EdgeEvidence(edge, row.evidence)));
+        }
+        if let Some(sha256) = content.sha256.filter(|_| row.mark.spreads() && content.stamp.size > 0) {
+            let (mark, evidence, size) = (row.mark.clone(), row.evidence, content.stamp.size);
+            self.journal.push(Record::Version(VersionRow { artifact: row.id, sha256, at: self.now, size, mark, evidence, confirmed }));
+        }
+        (settled.mark, settled.made_of) = (row.mark.id(), whole_of.or(settled.made_of));
+        (artifact.settled, artifact.doubt) = (Some(Box::new(settled)), Doubt::Never);
+    }
+
+    fn could_not_see(&mut self, file: FileId, error: &io::Error) {
+        if error.kind() == io::ErrorKind::NotFound {
+            self.answer_readers(file);
+            return self.unlink(file);
+        }
+        tracing::debug!("a marked file cannot be read: {error}");
+        let readers = self.unsettled.remove(&file).map(|waiting| waiting.readers).unwrap_or_default();
+        let Some(artifact) = self.artifacts.change(file, &*self.archive) else { return };
+        if artifact.row.evidence == Evidence::Possible {
+            artifact.row.evidence = Evidence::Incomplete;
+        }
+        // What cannot be settled is never taken for clean: all of its origins' phrases count.
+        let origins = artifact.row.mark.origins().to_vec();
+        for (reader, origin) in readers.iter().flat_map(|reader| origins.iter().map(move |origin| (reader, *origin))) {
+            self.expose(reader.session, Exposure { origin, edge: Some(reader.edge), at: reader.at, phrases: None });
+        }
+    }
+}
