@@ -14,7 +14,7 @@ use crate::capture::Files;
 /// Only this much of a file is looked at. Text beyond it is confirmed where it comes out.
 pub const MAX_BYTES: u64 = 32 << 20;
 /// The same for a file that is read only to be ruled out.
-const MAX_OTHER_BYTES: u64 = 2 << 20;
+pub const MAX_OTHER_BYTES: u64 = 2 << 20;
 const HEAD: u64 = 4096;
 /// A run of this many letters and digits is base64 or hex, not a word.
 const ENCODED_RUN: usize = 60;

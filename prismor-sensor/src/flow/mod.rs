@@ -8,6 +8,7 @@ mod host;
 mod ids;
 mod load;
 mod mark;
+mod named;
 mod network;
 mod origin;
 pub mod proc;
@@ -78,6 +79,8 @@ pub struct Flow {
     pub hosts: HashMap<Pid, Host>,
     pub processes: HashMap<Pid, Box<Process>>,
     pub origins: Origins,
+    /// Sessions that have just met their first untrusted phrase.
+    pub newly_exposed: Vec<SessionId>,
     /// When the latest drain began.
     pub now: Time,
     pub events: u64,
@@ -90,6 +93,8 @@ pub struct Flow {
     channels: LruCache<ChannelId, write::Channel, RandomState>,
     sockets: LruCache<ChannelId, network::Yield, RandomState>,
     unsettled: LinkedHashMap<FileId, settle::Waiting, RandomState>,
+    /// The second, and how many files were settled in it with nobody asking.
+    eager_looks: (Time, usize),
     gaps: Vec<Gap>,
     losses: Losses,
     changed_sessions: HashSet<SessionId>,
@@ -113,6 +118,8 @@ impl Flow {
             hosts: HashMap::default(),
             processes: HashMap::default(),
             origins,
+            newly_exposed: Vec::new(),
+            eager_looks: (0, 0),
             now: now(),
             events: 0,
             edges: 0,

@@ -18,8 +18,8 @@ const MAX_ARRIVALS: usize = 64;
 
 /// What a file gives its reader.
 #[derive(Default)]
-struct Reading {
-    mark: Mark,
+pub(super) struct Reading {
+    pub mark: Mark,
     whole: Vec<OriginId>,
     hops: u8,
     cause: Option<Cause>,
@@ -34,7 +34,7 @@ impl Flow {
     }
 
     /// A file that changed while capture was blind may hold any origin.
-    pub fn suspect_if_missed(&mut self, file: &FileRef, stamp: Stamp) {
+    pub(super) fn suspect_if_missed(&mut self, file: &FileRef, stamp: Stamp) {
         let Some(gap) = self.gap_at(stamp.changed).filter(|_| stamp.size > 0) else { return };
         if self.artifact(file.id).is_some_and(|artifact| artifact.row.updated > gap.finish) || (self.origins.is_empty() && self.artifacts.marked == 0) {
             return;
@@ -97,7 +97,7 @@ impl Flow {
     }
 
     /// Records the edge of a read that matters: the file is marked, or another session wrote it.
-    fn read_artifact(&mut self, process: &mut Process, sessions: &[SessionId], file: &FileRef, stamp: Stamp, class: FileClass) -> Option<Reading> {
+    pub(super) fn read_artifact(&mut self, process: &mut Process, sessions: &[SessionId], file: &FileRef, stamp: Stamp, class: FileClass) -> Option<Reading> {
         let row = &self.artifact(file.id)?.row;
         let writer = row.writer.filter(|writer| !sessions.is_empty() && !sessions.contains(writer) && class != FileClass::AgentRuntime);
         if !row.mark.spreads() && writer.is_none() {
@@ -175,7 +175,7 @@ impl Flow {
         }
     }
 
-    fn note_clean_read(&mut self, process: &Process, sessions: &[SessionId], read: CleanRead) {
+    pub(super) fn note_clean_read(&mut self, process: &Process, sessions: &[SessionId], read: CleanRead) {
         if let Some(scope) = process.scope().filter(|_| process.program.reads_as_code(&read.file.path)) {
             scope.borrow_mut().note_own_file(read.clone());
         }

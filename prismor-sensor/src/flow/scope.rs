@@ -1,9 +1,11 @@
 //! Tool calls in flight, and the process trees that they start.
 
 use std::cell::RefCell;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
+
+use prismor_policy::tag::TagSet;
 
 use super::{CleanRead, Load, Mark, SessionId};
 use crate::capture::Pid;
@@ -13,13 +15,16 @@ const TELLING_WORDS: usize = 12;
 const MAX_CLEAN_READS: usize = 64;
 
 /// A tool call that was let through and has not been reported finished.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Call {
     pub id: String,
     pub session: SessionId,
     /// All that the agent wrote in the call.
     pub text: Arc<str>,
     pub command: Option<Command>,
+    /// Its tags, and the files that it named.
+    pub tags: TagSet,
+    pub named: Vec<Arc<Path>>,
     pub trail: RefCell<Trail>,
 }
 
@@ -93,9 +98,7 @@ mod tests {
     use super::*;
 
     fn fits(command: &str, script: &str) -> bool {
-        let command_facts = Some(Command::default());
-        let call =
-            Call { id: String::new(), session: SessionId(1), text: command.into(), command: command_facts, trail: RefCell::default() };
+        let call = Call { text: command.into(), command: Some(Command::default()), ..Call::default() };
         call.fit(&["bash".into(), "-c".into(), script.into()]).is_some()
     }
 

@@ -127,8 +127,10 @@ impl Session {
 impl Flow {
     /// Finds, resumes or starts a session. A new one that another agent started begins with that agent's marks.
     pub fn open_session(&mut self, key: SessionKey, directory: PathBuf, home: PathBuf) -> SessionId {
-        if let Some(id) = self.session_ids.get(&key) {
-            return *id;
+        if let Some(&id) = self.session_ids.get(&key) {
+            // A question about a session loads it with no home.
+            self.sessions.get_mut(&id).filter(|session| !session.home.has_root()).into_iter().for_each(|session| session.home.clone_from(&home));
+            return id;
         }
         let stored = self.archive.session(&key);
         let parent = key.parent.filter(|_| stored.is_none());
@@ -146,6 +148,10 @@ impl Flow {
             self.inherit(id, parent);
         }
         id
+    }
+
+    pub fn session_by_key(&self, key: &SessionKey) -> Option<&Session> {
+        self.sessions.get(self.session_ids.get(key)?).filter(|session| session.home.has_root())
     }
 
     pub fn inherit(&mut self, heir: SessionId, from: SessionId) {
@@ -180,6 +186,7 @@ impl Flow {
         if exposure.phrases.is_none() {
             session.met_in_full.add(&Mark::of_origin(exposure.origin));
         }
+        self.newly_exposed.extend(session.exposures.is_empty().then_some(id));
         self.journal.push(Record::Exposure(id, exposure.clone()));
         session.keep(exposure);
     }

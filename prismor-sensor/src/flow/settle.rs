@@ -19,8 +19,9 @@ const MAX_WAITING: usize = 65_536;
 const MAX_READERS: usize = 256;
 /// A file is not looked at while its writer lives, unless that goes on for this long.
 const WRITING_TIME: Time = SECOND;
-/// Of a download that unpacks into more files than this, the rest are learnt when a session reads them.
-const EAGER_LESSONS: usize = 256;
+/// Of the marked files that sessions write, this many a second are settled at once, so that their hashes are known.
+/// The rest, which a build or an unpacked archive makes, wait until something reads them or asks.
+const EAGER_LOOKS: usize = 64;
 const FEW_ORIGINS: usize = 16;
 
 #[derive(Default)]
@@ -57,8 +58,15 @@ impl Flow {
     }
 
     pub(super) fn settle_after(&mut self, file: FileId, writer: &Process) {
-        let (now, downloader) = (self.now, self.sessions_of(writer).first().copied());
-        let is_eager = downloader.is_none() || self.unsettled.len() < EAGER_LESSONS;
+        let (now, session) = (self.now, self.sessions_of(writer).first().copied());
+        let downloader = session.filter(|_| writer.load.is_whole());
+        if self.eager_looks.0 != now / SECOND {
+            self.eager_looks = (now / SECOND, 0);
+        }
+        let is_waiting = self.unsettled.contains_key(&file);
+        self.eager_looks.1 += usize::from(session.is_some() && !is_waiting);
+        let allowed = if downloader.is_some() { EAGER_LOOKS * 4 } else { EAGER_LOOKS };
+        let is_eager = is_waiting || session.is_none() || self.eager_looks.1 <= allowed;
         if let Some(waiting) = is_eager.then(|| self.settle_soon(file)).flatten() {
             (waiting.writer, waiting.downloader) = (Some((writer.pid, now)), downloader);
         }
@@ -66,9 +74,9 @@ impl Flow {
 
     /// Any read makes the phrases that the file confirms count for influence.
     pub(super) fn read_by_session(&mut self, id: SessionId, file: FileId, edge: EdgeId, is_instructions: bool) {
-        let Some((session, artifact)) = self.sessions.get_mut(&id).zip(self.artifacts.get(file, &*self.archive)) else { return };
+        let Some((session, artifact)) = self.sessions.get(&id).zip(self.artifacts.get(file, &*self.archive)) else { return };
         let is_news = |origin: &OriginId| !session.met_in_full.has(*origin) && (*origin == OriginId::UNKNOWN || self.origins.is_live(*origin));
-        if !artifact.row.mark.origins().iter().any(is_news) {
+        if !session.rules.policy.provenance_enabled() || !artifact.row.mark.origins().iter().any(is_news) {
             return;
         }
         let reader = Reader { session: id, edge, at: self.now, is_instructions };
@@ -117,6 +125,15 @@ impl Flow {
 
     pub fn has_unsettled(&self) -> bool {
         !self.unsettled.is_empty()
+    }
+
+    pub fn lessons_of(&self, session: SessionId) -> Vec<FileId> {
+        self.unsettled.iter().filter(|(_, waiting)| waiting.downloader == Some(session)).map(|(file, _)| *file).collect()
+    }
+
+    /// Its writer has finished with it, though it lives on.
+    pub(super) fn settle_without_delay(&mut self, file: FileId) {
+        self.unsettled.get_mut(&file).into_iter().for_each(|waiting| waiting.writer = None);
     }
 
     /// Downloads that no origin has learnt yet come first: nothing can be confirmed against them until then.

@@ -8,7 +8,7 @@ use prismor_policy::tables::{FileClass, ProgramClass};
 use prismor_policy::tag::Tag;
 
 use super::{
-    Artifact, Call, Doubt, EdgeKind, EdgeRow, Evidence, FileRef, Flow, Load, Mark, OriginId, Process, Record, Role, Watch, Whole,
+    Artifact, Call, Doubt, EdgeKind, EdgeRow, Evidence, FileRef, Flow, Load, Mark, Process, Record, Role, Watch, Whole,
 };
 use crate::capture::{Change, ChannelId, File, FileId, Object, Pid};
 
@@ -77,7 +77,8 @@ impl Flow {
     pub(super) fn write_file(&mut self, process: &mut Process, file: &File<'_>) {
         let sessions = self.sessions_of(process);
         let is_tool = process.scope().is_some_and(|scope| scope.borrow().session.is_some()) && !process.is_agent;
-        if !sessions.is_empty() && self.rules.tables.file(file.path) == FileClass::AgentRuntime {
+        let class = self.rules.tables.file(file.path);
+        if !sessions.is_empty() && class == FileClass::AgentRuntime {
             if !is_tool {
                 return self.write_nothing(process, file);
             }
@@ -128,7 +129,7 @@ impl Flow {
                 causes: process.load.causes.iter().map(|cause| cause.edge).collect(),
             }));
         }
-        if artifact.doubt != Doubt::Never || artifact.row.whole.is_some() || artifact.row.mark.has(OriginId::UNKNOWN) {
+        if artifact.row.mark.spreads() && class != FileClass::AgentTranscript {
             self.settle_after(file.id, process);
         }
     }
@@ -200,6 +201,7 @@ impl Flow {
 
     pub(super) fn name(&mut self, process: &Process, file: &File<'_>) {
         let is_state = process.host().is_some() && process.scope().is_none_or(|scope| scope.borrow().session.is_none());
+        self.settle_without_delay(file.id);
         let Some(artifact) = self.artifacts.change(file.id, &*self.archive) else { return };
         (artifact.row.path, artifact.row.gone) = (file.path.into(), false);
         if let Some(settled) = artifact.settled.as_mut().filter(|settled| settled.stamp.size == file.size) {

@@ -1,6 +1,10 @@
 //! Walks edges back to an origin.
 
+use std::path::PathBuf;
+
 use rusqlite::{Connection, OptionalExtension, Result, Row, params};
+
+use super::lookup::{all, path_at};
 
 /// The most hops that a walk follows.
 const MAX_HOPS: usize = 10_000;
@@ -100,4 +104,51 @@ pub fn walk_back(db: &Connection, last: Option<Link>, origin: i64) -> Result<Vec
     }
     links.reverse();
     Ok(links)
+}
+
+/// The writes that put tags into a file, with the marked reads just behind them.
+pub fn labelled_writes(db: &Connection, artifact: i64) -> Result<Vec<Link>> {
+    let sql = format!(
+        "WITH w AS (SELECT min(id) AS id, causes FROM edges WHERE artifact = ?1 AND kind = 1 AND mark != 0 GROUP BY mark)
+         SELECT {COLUMNS} FROM edges e WHERE id IN (SELECT id FROM w UNION SELECT c.value FROM w, json_each(w.causes) c)"
+    );
+    all(db, &sql, [artifact], Link::from_row)
+}
+
+/// How an origin reached a session.
+#[derive(Debug, Default)]
+pub struct Story {
+    pub source: String,
+    /// Sessions and files, from the session that met the origin to the last file that was read.
+    pub steps: Vec<String>,
+    pub last_edge: Option<i64>,
+    pub last_file: Option<PathBuf>,
+}
+
+pub fn title(db: &Connection, session: i64) -> Result<String> {
+    let mut statement = db.prepare_cached("SELECT agent || ':' || name FROM sessions WHERE id = ?1")?;
+    Ok(statement.query_row([session], |row| row.get(0)).optional()?.unwrap_or_else(|| "an expired session".into()))
+}
+
+pub fn story(db: &Connection, session: i64, origin: i64, edge: Option<i64>) -> Result<Story> {
+    let mut statement = db.prepare_cached("SELECT session, source FROM origins WHERE id = ?1")?;
+    let (met_by, source): (i64, String) = statement.query_row([origin], |row| Ok((row.get(0)?, row.get(1)?)))?;
+    let last = match edge {
+        Some(edge) => Link::load(db, edge)?,
+        None if met_by == session => None,
+        None => session_read(db, session, origin, i64::MAX)?,
+    };
+    let mut story = Story { source, steps: vec![title(db, met_by)?], last_edge: last.as_ref().map(|link| link.edge), last_file: None };
+    let mut current = met_by;
+    for link in walk_back(db, last, origin)? {
+        if link.is_read {
+            let mut statement = db.prepare_cached("SELECT path FROM artifacts WHERE id = ?1")?;
+            story.last_file = statement.query_row([link.artifact], |row| path_at(row, 0).map(PathBuf::from)).optional()?;
+            story.steps.extend(story.last_file.iter().map(|path| path.to_string_lossy().into_owned()));
+        } else if let Some(writer) = link.session.filter(|writer| *writer != current) {
+            story.steps.push(title(db, writer)?);
+            current = writer;
+        }
+    }
+    Ok(story)
 }

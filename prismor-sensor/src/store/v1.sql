@@ -36,7 +36,8 @@ CREATE TABLE origins (
     source TEXT NOT NULL, -- the tool or program, and where from, without query or credentials
     trusted INTEGER NOT NULL DEFAULT 0
 ) STRICT;
-CREATE TABLE origin_phrases (origin INTEGER PRIMARY KEY, phrases BLOB NOT NULL) STRICT;
+CREATE TABLE origin_phrases (origin INTEGER NOT NULL, phrases BLOB NOT NULL) STRICT;
+CREATE INDEX origin_phrases_by_origin ON origin_phrases (origin);
 
 -- Interned sets of origins and tags. The id is a hash of the two; 0 is the empty mark and has no row.
 CREATE TABLE marks (id INTEGER PRIMARY KEY, origins TEXT NOT NULL, tags TEXT NOT NULL) STRICT;

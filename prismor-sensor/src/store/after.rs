@@ -1,0 +1,145 @@
+//! Takes in a tool's result: it may be a new origin, and it is where hidden text comes out.
+
+use std::path::Path;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use prismor_policy::action::Destination;
+use prismor_policy::call::{ToolCall, ToolKind};
+use prismor_policy::decide::{Facts, Phase, Verdict};
+use prismor_policy::phrase::PhraseSet;
+use prismor_policy::tables::Place;
+use prismor_policy::tag::Tag;
+
+use super::before::call_text;
+use super::{Engine, Lane, PATIENCE, State, Verdicts};
+use crate::agents::Answer;
+use crate::capture::Mode;
+use crate::flow::{Call, Exposure, Load, Mark, OriginId, SessionId, content};
+
+/// A larger text is hashed on a worker, so that it holds up nobody else.
+const HASHED_IN_PLACE: usize = 512 << 10;
+
+/// What the kernel saw reach the model in a result.
+#[derive(Default)]
+struct Delivery {
+    /// Origins whose text may be in it.
+    candidates: Mark,
+    load: Load,
+    /// The kernel saw the command's network traffic, so the command line need not be believed.
+    was_watched: bool,
+}
+
+impl State {
+    fn delivery(&mut self, id: SessionId, kind: &ToolKind, open: Option<&Call>, is_empty: bool) -> Delivery {
+        let Some(session) = self.flow.sessions.get_mut(&id) else { return Delivery::default() };
+        let inbox = if session.calls.is_empty() { std::mem::take(&mut session.inbox) } else { session.inbox.clone() };
+        let mut delivery = Delivery { candidates: inbox.gathered.origins_only(), ..Delivery::default() };
+        match (kind, open.map(|call| call.trail.borrow()).filter(|trail| trail.started)) {
+            (_, Some(trail)) => {
+                delivery.candidates.add(&trail.read.gathered.origins_only());
+                delivery.load = trail.output.as_ref().or((!is_empty).then_some(&trail.read)).cloned().unwrap_or_default();
+                delivery.was_watched = self.capture.mode() != Mode::Fanotify;
+            }
+            // A server can answer from what it read long ago.
+            (ToolKind::Mcp, _) => (_, delivery.load) = (delivery.candidates.add(&session.row.held.origins_only()), inbox),
+            (ToolKind::Write { .. } | ToolKind::Fetch { .. }, _) => {}
+            (ToolKind::Read { .. }, _) if inbox.whole.is_empty() => {}
+            _ => delivery.load = inbox,
+        }
+        delivery.candidates.add(&delivery.load.gathered.origins_only());
+        delivery
+    }
+
+    /// Exposes the session to what the text confirms of these origins. Returns whether there was any.
+    pub(super) fn confirm_text(&mut self, id: SessionId, text: &PhraseSet, mark: &Mark) -> bool {
+        let Some(session) = self.flow.sessions.get(&id).filter(|session| session.rules.policy.provenance_enabled()) else { return false };
+        let in_full = session.met_in_full.clone();
+        let mut candidates = self.flow.origins.candidates(mark);
+        candidates.retain(|origin| !in_full.has(*origin));
+        let confirmed = self.flow.confirm(text, &candidates);
+        for shared in &confirmed {
+            self.flow.hold(id, &Mark::of_origin(shared.origin));
+            self.flow.expose(id, Exposure { origin: shared.origin, edge: None, at: self.flow.now, phrases: Some(shared.phrases.clone()) });
+        }
+        !confirmed.is_empty()
+    }
+
+    fn receive(&mut self, id: SessionId, origin: OriginId, phrases: &Arc<PhraseSet>, in_full: bool) {
+        self.flow.teach(origin, phrases);
+        self.flow.hold(id, &Mark::of_origin(origin));
+        self.flow.expose(id, Exposure { origin, edge: None, at: self.flow.now, phrases: (!in_full).then(|| phrases.clone()) });
+    }
+}
+
+/// The tool, and where it went. A query or a password in the address is left out.
+fn source(call: &ToolCall, hosts: &[Destination]) -> String {
+    let path = match &call.kind {
+        ToolKind::Fetch { urls } => urls.first().and_then(|url| url.split(['?', '#']).next()?.splitn(4, '/').nth(3)),
+        _ => None,
+    };
+    let place = hosts.first().map(|first| format!(" {}{}", first.host, path.map(|path| format!("/{path:.120}")).unwrap_or_default()));
+    format!("{}{}", call.name, place.unwrap_or_default())
+}
+
+impl Engine {
+    pub(super) async fn phrases(&self, text: String) -> PhraseSet {
+        if text.len() <= HASHED_IN_PLACE {
+            return self.key.phrases(text.as_bytes());
+        }
+        let key = self.key.clone();
+        tokio::task::spawn_blocking(move || key.phrases(text.as_bytes())).await.unwrap_or_default()
+    }
+
+    pub(super) async fn after(&self, id: SessionId, cwd: &Path, call: &ToolCall, open: Option<Rc<Call>>, result: String) -> Option<(Verdict, Answer)> {
+        let lessons = self.state().flow.lessons_of(id);
+        self.settle(lessons, PATIENCE / 4).await;
+        let (rules, home, agent) = self.state().flow.sessions.get(&id).map(|session| (session.rules.clone(), session.home.clone(), session.row.key.agent.clone()))?;
+        let delivery = self.state().delivery(id, &call.kind, open.as_deref(), result.is_empty());
+        let analysis = match &call.kind {
+            ToolKind::Shell { .. } if delivery.was_watched && delivery.load.whole.is_empty() => Default::default(),
+            ToolKind::Write { .. } | ToolKind::Read { .. } => Default::default(),
+            _ => rules.tables.analyse(call, &Place { cwd, home: &home }),
+        };
+        let is_download = delivery.load.is_whole() || (analysis.fetches && !delivery.load.whole.is_empty());
+        let mut facts = Facts {
+            tool: call.name.clone(),
+            phase: Phase::After,
+            fetched: analysis.fetches && !result.is_empty(),
+            local_only: !analysis.destinations.is_empty() && analysis.destinations.iter().all(|destination| destination.local),
+            ..Facts::default()
+        };
+        let is_untrusted = rules.policy.enabled() && rules.policy.classify(&agent, &facts).tags.contains(Tag::UNTRUSTED_CONTENT);
+        let mut is_confirmed = false;
+        if !result.is_empty() && (is_untrusted || is_download || !delivery.candidates.is_empty()) {
+            // What the agent wrote in the call is its own, even if the result echoes it.
+            let text = Arc::new(self.phrases(result).await.difference(&self.phrases(call_text(call)).await));
+            is_confirmed = self.state().confirm_text(id, &text, &delivery.candidates);
+            if is_download {
+                let downloaded = self.without_others(text, &delivery.load).await;
+                let mut state = self.state();
+                let live: Vec<_> = delivery.load.whole.iter().copied().filter(|origin| state.flow.origins.is_live(*origin)).collect();
+                live.iter().for_each(|origin| state.receive(id, *origin, &downloaded, false));
+                is_confirmed |= !live.is_empty();
+            } else if is_untrusted && !text.is_empty() {
+                let mut state = self.state();
+                let origin = state.flow.new_origin(id, None, source(call, &analysis.destinations));
+                state.receive(id, origin, &text, true);
+            }
+        }
+        let mut state = self.state();
+        facts.flow = state.flow_tags(id, &delivery.load.gathered, is_confirmed);
+        let judged = state.judge(id, facts, None, Verdicts::All)?;
+        state.report_crossings(id, &call.name, open.as_ref().map_or(&[], |open| &open.named));
+        let brought = judged.decision.tags.iter().chain(open.iter().flat_map(|open| &open.tags)).filter(|tag| tag.travels());
+        let brought = Mark::new(delivery.load.gathered.origins().to_vec(), brought.cloned().collect());
+        state.flow.hold(id, &brought);
+        Some((judged.decision.verdict, Answer { to_user: judged.explanation("this result"), ..Answer::default() }))
+    }
+
+    async fn without_others(&self, text: Arc<PhraseSet>, load: &Load) -> Arc<PhraseSet> {
+        let Some(lane) = load.others.first().map(|file| Lane::Filesystem(file.id.filesystem)) else { return text };
+        let (files, key, others, mixed) = (self.files.clone(), self.key.clone(), load.others.clone(), (*text).clone());
+        self.workers.run(lane, move || content::without_others(&*files, &key, mixed, &others)).await.map_or(text, Arc::new)
+    }
+}

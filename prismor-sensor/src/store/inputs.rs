@@ -1,0 +1,94 @@
+//! The files that a call names. Each counts as read just before the call.
+
+use std::io;
+use std::os::fd::AsFd;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::sync::Arc;
+
+use prismor_policy::action::{Act, InputRole, NamedInput};
+use prismor_policy::tables::Place;
+use prismor_policy::tag::TagSet;
+
+use super::user::{self, View};
+use super::{Engine, PATIENCE, Peer};
+use crate::capture::Files;
+use crate::flow::{Evidence, FileRef, SessionId, Stamp, content};
+
+const MAX_INPUTS: usize = 64;
+/// Of a script or an SQL file, this much is searched for critical acts. The gate sees the rest when it runs.
+const MAX_TEXT_BYTES: u64 = 8 << 20;
+
+/// A regular file that the client can read.
+pub struct Input {
+    pub file: FileRef,
+    pub stamp: Stamp,
+    pub owner: u32,
+    text: Vec<u8>,
+}
+
+/// What a call's files add to it.
+#[derive(Default)]
+pub struct Inputs {
+    pub tags: TagSet,
+    pub acts: Vec<Act>,
+    pub paths: Vec<Arc<Path>>,
+}
+
+fn open(view: &View, files: &dyn Files, peer: Peer, path: &Path, wants_text: bool) -> io::Result<Input> {
+    let opened = view.open(path)?;
+    let (metadata, real) = (opened.metadata()?, user::real_path(&opened).unwrap_or_else(|_| path.into()));
+    let file = FileRef { id: files.identify(opened.as_fd())?, path: real.into(), seen_by: Some(peer.pid) };
+    let text = if wants_text { content::read(&opened, MAX_TEXT_BYTES)? } else { Vec::new() };
+    Ok(Input { file, stamp: Stamp::of(&metadata), owner: metadata.uid(), text })
+}
+
+impl Engine {
+    /// Finds the file that a person asks about, and brings its mark up to date.
+    pub async fn find(&self, peer: Peer, path: &Path) -> io::Result<Input> {
+        let (files, named) = (self.files.clone(), path.to_owned());
+        let input = self.workers.run(peer.lane(path), move || open(&peer.view()?, &*files, peer, &named, false)).await??;
+        let lessons = {
+            let mut state = self.state();
+            state.drain();
+            state.flow.met(&input.file, input.stamp);
+            state.flow.awaited_by(None)
+        };
+        self.settle(lessons, PATIENCE).await;
+        self.settle([input.file.id], PATIENCE).await;
+        Ok(input)
+    }
+
+    pub async fn read_inputs(&self, id: SessionId, peer: Peer, tool: &str, named: &[NamedInput], cwd: &Path) -> Inputs {
+        let mut inputs = Inputs::default();
+        let named: Vec<_> = named.iter().take(MAX_INPUTS).cloned().collect();
+        let Some(lane) = named.first().map(|first| peer.lane(&first.path)) else { return inputs };
+        let (files, wanted) = (self.files.clone(), named.clone());
+        let open_all = move || {
+            let view = peer.view().ok()?;
+            let has_acts = |input: &NamedInput| !matches!(input.role, InputRole::Data | InputRole::Upload);
+            Some(wanted.iter().map(|input| open(&view, &*files, peer, &input.path, has_acts(input)).ok()).collect::<Vec<_>>())
+        };
+        let opened = self.workers.run(lane, open_all).await.ok().flatten().unwrap_or_default();
+        let (marked, lessons) = {
+            let flow = &mut self.state().flow;
+            let marked: Vec<_> = opened.iter().flatten().filter(|input| flow.met(&input.file, input.stamp)).map(|input| input.file.id).collect();
+            let lessons = if marked.is_empty() { Vec::new() } else { flow.awaited_by(None) };
+            (marked, lessons)
+        };
+        self.settle(lessons, PATIENCE / 4).await;
+        self.settle(marked, PATIENCE).await;
+        let mut state = self.state();
+        let Some((rules, home)) = state.flow.sessions.get(&id).map(|session| (session.rules.clone(), session.home.clone())) else { return inputs };
+        for (index, named) in named.iter().enumerate() {
+            // A directory, or a file that is not there yet, still has the labels of its name.
+            inputs.tags.extend(state.flow.tags_of_name(id, &named.path, false));
+            let Some(Some(input)) = opened.get(index) else { continue };
+            let (mark, evidence) = state.flow.read_named(id, peer.pid, tool, &input.file, input.stamp);
+            inputs.tags.extend(state.flow_tags(id, &mark, evidence >= Evidence::Confirmed));
+            inputs.acts.extend(rules.tables.analyse_input(named, &String::from_utf8_lossy(&input.text), &Place { cwd, home: &home }));
+            inputs.paths.push(input.file.path.clone());
+        }
+        inputs
+    }
+}

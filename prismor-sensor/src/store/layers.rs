@@ -1,0 +1,147 @@
+//! Keeps policies current. One that is edited into an invalid one leaves the last good one in force.
+
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use anyhow::Context;
+use hashlink::LruCache;
+use prismor_policy::policy::{Mode, Policy, PolicyFile};
+
+use super::state::Trouble;
+use super::user::View;
+use super::{Engine, Peer, State};
+use crate::flow::{Rules, SECOND, SessionId, Stamp, Time};
+use crate::policies;
+
+const LOWER_POLICY: &str = ".prismor/policy.yaml";
+/// A client that keeps its connection open gets its policies checked this often. A new connection always does.
+const RECHECK: Time = SECOND / 10;
+
+pub struct SystemPolicy {
+    pub path: PathBuf,
+    pub file: Option<PolicyFile>,
+    pub rules: Rc<Rules>,
+    mode: Option<Mode>,
+    stamp: Option<Stamp>,
+    last_good: LruCache<(u32, PathBuf), Arc<PolicyFile>>,
+}
+
+/// The user's and the project's policies, as a session last saw them.
+#[derive(Default)]
+pub(super) struct Layers {
+    seen: Vec<(PathBuf, Option<Stamp>)>,
+    files: Vec<Arc<PolicyFile>>,
+    system: Option<Rc<Rules>>,
+    checked: Time,
+}
+
+fn stamp(path: &Path) -> Option<Stamp> {
+    path.metadata().ok().as_ref().map(Stamp::of)
+}
+
+impl SystemPolicy {
+    pub fn load(path: PathBuf, mode: Option<Mode>) -> anyhow::Result<Self> {
+        let (stamp, file) = (stamp(&path), policies::read(&path)?);
+        file.iter().flat_map(PolicyFile::warnings).for_each(|warning| tracing::warn!("{warning}"));
+        let rules = Rules::new(Policy::merge(file.as_ref(), &[], mode)).with_context(|| format!("{} is invalid", path.display()))?;
+        Ok(Self { path, file, rules: Rc::new(rules), mode, stamp, last_good: LruCache::new(1024) })
+    }
+
+    fn tightened(&self, layers: &[Arc<PolicyFile>]) -> Rc<Rules> {
+        if layers.is_empty() {
+            return self.rules.clone();
+        }
+        let policy = Policy::merge(self.file.as_ref(), &layers.iter().map(Arc::as_ref).collect::<Vec<_>>(), self.mode);
+        let is_extended = policy.sensor().tables != self.rules.policy.sensor().tables;
+        let own = is_extended.then(|| Rules::new(policy.clone()).ok()).flatten();
+        Rc::new(own.unwrap_or_else(|| Rules { policy, tables: self.rules.tables.clone() }))
+    }
+}
+
+impl State {
+    pub fn reload_policy(&mut self, even_if_unchanged: bool) {
+        let seen = stamp(&self.policy.path);
+        if std::mem::replace(&mut self.policy.stamp, seen) == seen && !even_if_unchanged {
+            return;
+        }
+        let path = self.policy.path.clone();
+        // An editor that saves by rename leaves the file missing for a moment, and that must not lift enforcement.
+        let is_missing = seen.is_none() && self.policy.file.is_some() && !even_if_unchanged;
+        let loaded = if is_missing { Err(anyhow::anyhow!("{} has gone", path.display())) } else { SystemPolicy::load(path, self.policy.mode) };
+        match loaded {
+            Ok(SystemPolicy { file, rules, .. }) => {
+                tracing::info!("the policy was reloaded");
+                (self.policy.file, self.policy.rules, self.flow.rules) = (file, rules.clone(), rules);
+                self.report(Trouble::Policy, None);
+                let sessions: Vec<_> = self.flow.sessions.keys().copied().collect();
+                sessions.into_iter().for_each(|id| self.apply_layers(id));
+            }
+            Err(error) => self.report(Trouble::Policy, Some(format!("the last good policy stays in force: {error:#}"))),
+        }
+    }
+
+    fn apply_layers(&mut self, id: SessionId) {
+        let system = self.policy.rules.clone();
+        let layers = &mut self.book(id).layers;
+        layers.system = Some(system);
+        let files = layers.files.clone();
+        let rules = self.policy.tightened(&files);
+        self.flow.sessions.entry(id).and_modify(|session| session.rules = rules);
+        self.to_arm.push(id);
+    }
+}
+
+type Changed = (Vec<(PathBuf, Option<Stamp>)>, Vec<anyhow::Result<Option<PolicyFile>>>);
+
+fn read_if_changed(view: &View, home: &Path, places: [PathBuf; 2], known: &[(PathBuf, Option<Stamp>)]) -> Option<Changed> {
+    let workspace = |place: &Path| place.ancestors().find(|above| view.exists(&above.join(".git"))).unwrap_or(place).join(LOWER_POLICY);
+    let mut paths = vec![home.join(LOWER_POLICY)];
+    for path in places.iter().filter(|place| place.is_absolute()).map(|place| workspace(place)) {
+        paths.extend((!paths.contains(&path)).then_some(path));
+    }
+    let found = |path: &Path| view.find(path).and_then(|file| file.metadata()).ok().as_ref().map(Stamp::of);
+    let seen: Vec<_> = paths.into_iter().filter(|path| view.exists(path)).filter_map(|path| Some((Some(found(&path)?), path))).map(|(stamp, path)| (path, stamp)).collect();
+    let read = |(path, _): &(PathBuf, _)| policies::read_with(path, |path| view.open(path));
+    (seen != known).then(|| (seen.clone(), seen.iter().map(read).collect()))
+}
+
+impl Engine {
+    /// Gives a session the policy now in force, and tells its user of a layer that is invalid.
+    pub(super) async fn refresh_rules(&self, id: SessionId, peer: Peer, cwd: &Path, is_new_connection: bool) {
+        let job = {
+            let mut state = self.state();
+            state.reload_policy(false);
+            let now = state.flow.now;
+            let Some((home, first)) = state.flow.sessions.get(&id).map(|session| (session.home.clone(), session.row.directory.clone())) else { return };
+            let layers = &mut state.book(id).layers;
+            if !is_new_connection && now - layers.checked < RECHECK {
+                return;
+            }
+            layers.checked = now;
+            let (known, places) = (layers.seen.clone(), [first, cwd.to_owned()]);
+            move || read_if_changed(&peer.view().ok()?, &home, places, &known)
+        };
+        let changed = self.workers.run(peer.lane(cwd), job).await.ok().flatten();
+        let mut state = self.state();
+        let Some((seen, read)) = changed else {
+            if state.book(id).layers.system.is_none() {
+                state.apply_layers(id);
+            }
+            return;
+        };
+        let mut files = Vec::new();
+        for ((path, _), read) in seen.iter().zip(read) {
+            let key = (peer.uid, path.clone());
+            match read {
+                Ok(Some(file)) => _ = state.policy.last_good.insert(key.clone(), Arc::new(file)),
+                Ok(None) => continue,
+                Err(error) => state.book(id).tell_user(format!("prismor-sensor keeps the last good policy in force: {error:#}")),
+            }
+            files.extend(state.policy.last_good.get(&key).cloned());
+        }
+        let layers = &mut state.book(id).layers;
+        (layers.seen, layers.files) = (seen, files);
+        state.apply_layers(id);
+    }
+}

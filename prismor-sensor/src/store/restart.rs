@@ -1,0 +1,74 @@
+//! Starts from what the store holds: marks, and the sessions whose agents are still running.
+
+use std::fs::File;
+use std::os::fd::AsFd;
+use std::os::unix::fs::OpenOptionsExt;
+use std::rc::Rc;
+
+use super::state::Trouble;
+use super::{Engine, Lane, Peer, State, SystemPolicy, user};
+use crate::capture::{Capture, Pid};
+use crate::flow::{FileRef, Flow, Gap, Record, SessionRow, Stamp, now, proc};
+use crate::store::Store;
+
+const MAX_OPEN_FILES: usize = 1024;
+
+impl State {
+    /// Capture must be running already, so that nothing falls between the gap and the first event.
+    pub fn restore(mut capture: Box<dyn Capture>, store: Store, policy: SystemPolicy) -> anyhow::Result<Self> {
+        let store = Rc::new(store);
+        let own_program = File::open("/proc/self/exe").and_then(|program| capture.files().identify(program.as_fd())).ok();
+        let mut flow = Flow::new(store.beginning()?, store.clone(), policy.rules.clone(), own_program);
+        store.each_artifact(|file, marked| flow.restore_artifact(file, marked, &mut *capture)).inspect_err(|error| store.note_failure(error))?;
+        let mut state = Self::new(flow, capture, store.clone(), policy)?;
+        for row in store.live_sessions()? {
+            state.pick_up(row);
+        }
+        if let Some(start) = store.last_alive()? {
+            state.flow.lose(Gap { start, finish: now() });
+        }
+        let damage = |aside: &std::path::PathBuf| format!("the store was damaged, so its marks are not in force. It is kept as {}", aside.display());
+        state.report(Trouble::SetAside, store.set_aside.as_ref().map(damage));
+        state.heartbeat();
+        state.commit();
+        Ok(state)
+    }
+
+    fn pick_up(&mut self, row: SessionRow) {
+        let running = row.host.clone().filter(|host| host.boot == proc::boot() && proc::birth(host.process.pid) == Some(host.process));
+        let Some(host) = running else {
+            return self.flow.journal.push(Record::Session(SessionRow { ended: Some(row.last_seen), ..row }));
+        };
+        let pid = host.process.pid;
+        let home = Peer { pid, uid: row.key.uid, gid: 0 }.home();
+        let id = self.flow.open_session(row.key, row.directory, home);
+        self.adopted.extend(self.flow.adopt(pid, host.hookless, &mut *self.capture));
+        self.flow.hosts.entry(pid).and_modify(|known| known.speaks_for_user = host.speaks_for_user);
+        self.flow.serve(pid, id);
+        self.adopted.extend(self.flow.adopt_descendants(pid, &host.members, &mut *self.capture));
+        self.to_arm.push(id);
+    }
+}
+
+impl Engine {
+    /// A process that was running before it was followed may have read any file that it still has open.
+    pub async fn read_open_files(&self) {
+        let adopted = std::mem::take(&mut self.state().adopted);
+        if adopted.is_empty() || self.state().flow.marked_objects() == 0 {
+            return;
+        }
+        for pid in adopted {
+            let files = self.files.clone();
+            let find = move |pid: Pid, link: std::path::PathBuf| {
+                let file = File::options().read(true).custom_flags(libc::O_PATH).open(link).ok()?;
+                let stamp = Stamp::of(&file.metadata().ok().filter(|metadata| metadata.is_file())?);
+                let path = user::real_path(&file).ok()?.into();
+                Some((FileRef { id: files.identify(file.as_fd()).ok()?, path, seen_by: Some(pid) }, stamp))
+            };
+            let list = move || proc::open_files(pid).into_iter().take(MAX_OPEN_FILES).filter_map(|link| find(pid, link)).collect::<Vec<_>>();
+            for (file, stamp) in self.workers.run(Lane::User(0, pid.0.into()), list).await.unwrap_or_default() {
+                self.state().flow.read_already(pid, &file, stamp);
+            }
+        }
+    }
+}

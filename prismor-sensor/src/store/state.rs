@@ -1,0 +1,151 @@
+//! Everything that the daemon knows, and how it reaches the store.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use foldhash::HashMap;
+
+use super::SystemPolicy;
+use super::book::Book;
+use super::explain::FindingsLog;
+use crate::capture::{Capture, Pid};
+use crate::flow::{Flow, Gap, Record, SECOND, SessionId, Time};
+use crate::protocol::Counters;
+use crate::store::{Entry, Store};
+
+/// While the store cannot be written, this many entries wait in memory.
+const MAX_BACKLOG: usize = 200_000;
+const RETRY_AFTER: Time = SECOND / 4;
+const HEARTBEAT: Time = SECOND / 10;
+
+/// Something that `status` must show for as long as it lasts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Trouble {
+    SetAside,
+    Store,
+    Policy,
+    FindingsLog,
+    Gate,
+}
+
+pub struct State {
+    pub flow: Flow,
+    pub capture: Box<dyn Capture>,
+    pub store: Rc<Store>,
+    pub policy: SystemPolicy,
+    pub counters: Counters,
+    pub troubles: BTreeMap<Trouble, String>,
+    /// Sessions that the gate has yet to hear of, or whose policy or exposure changed.
+    pub to_arm: Vec<SessionId>,
+    /// Counts commits, so that an idle store is not synced.
+    pub commits: u64,
+    /// Processes that were running before they were followed.
+    pub(super) adopted: Vec<Pid>,
+    pub(super) books: HashMap<SessionId, Book>,
+    pub(super) backlog: Vec<Entry>,
+    pub(super) last_finding: i64,
+    pub(super) findings_log: FindingsLog,
+    last_heartbeat: Time,
+    failed_at: Option<Time>,
+}
+
+impl State {
+    pub(super) fn new(flow: Flow, capture: Box<dyn Capture>, store: Rc<Store>, policy: SystemPolicy) -> rusqlite::Result<Self> {
+        Ok(Self {
+            last_finding: store.last_id("findings")?,
+            flow,
+            capture,
+            store,
+            policy,
+            counters: Counters::default(),
+            troubles: BTreeMap::new(),
+            to_arm: Vec::new(),
+            commits: 0,
+            adopted: Vec::new(),
+            books: HashMap::default(),
+            backlog: Vec::new(),
+            findings_log: FindingsLog::default(),
+            last_heartbeat: 0,
+            failed_at: None,
+        })
+    }
+
+    pub fn drain(&mut self) {
+        self.flow.drain(&mut *self.capture);
+        self.flow.reconcile(&mut *self.capture);
+    }
+
+    /// Returns whether the store has everything. If not, nothing is lost yet: the next commit tries again.
+    pub fn commit(&mut self) -> bool {
+        self.flow.reconcile(&mut *self.capture);
+        self.backlog.extend(self.flow.journal.drain(..).map(Entry::Flow));
+        let now = self.flow.now;
+        if self.backlog.is_empty() || self.failed_at.is_some_and(|at| (now - at).abs() < RETRY_AFTER) {
+            return self.backlog.is_empty();
+        }
+        if now - self.last_heartbeat > HEARTBEAT {
+            self.heartbeat();
+        }
+        match self.store.write(&self.backlog) {
+            Ok(()) => {
+                self.backlog.clear();
+                self.backlog.shrink_to(1024);
+                self.commits += 1;
+                self.flow.trim();
+                self.failed_at = None;
+                self.report(Trouble::Store, None);
+            }
+            Err(error) => {
+                self.failed_at = Some(now);
+                let path = self.store.path().display();
+                let message = format!("{path} cannot be written ({error}). Verdicts go on from memory, and a restart would lose them");
+                self.report(Trouble::Store, Some(message));
+                self.shed_backlog();
+            }
+        }
+        self.backlog.is_empty()
+    }
+
+    pub fn heartbeat(&mut self) {
+        self.last_heartbeat = self.flow.now;
+        self.backlog.push(Entry::Alive(self.flow.now));
+    }
+
+    /// History goes first, then marks on files, which a gap brings back from their content.
+    fn shed_backlog(&mut self) {
+        if self.backlog.len() < MAX_BACKLOG {
+            return;
+        }
+        let mut start = self.flow.now;
+        self.backlog.retain(|entry| match entry {
+            Entry::Flow(Record::Artifact(row)) => {
+                start = start.min(row.updated);
+                !row.mark.tags().is_empty()
+            }
+            Entry::Flow(Record::Edge(_) | Record::EdgeEvidence(..) | Record::Process { .. } | Record::Version(_)) | Entry::Alive(_) => false,
+            _ => true,
+        });
+        self.backlog.truncate(MAX_BACKLOG / 2);
+        self.flow.lose(Gap { start: start - SECOND, finish: self.flow.now });
+        self.flow.trim();
+    }
+
+    /// Sets or clears a trouble, and logs the change once.
+    pub fn report(&mut self, trouble: Trouble, message: Option<String>) {
+        match message {
+            Some(message) if self.troubles.get(&trouble) != Some(&message) => {
+                tracing::error!("{message}");
+                self.troubles.insert(trouble, message);
+            }
+            None if self.troubles.remove(&trouble).is_some() => tracing::info!("recovered: {trouble:?}"),
+            _ => {}
+        }
+    }
+
+    /// Lets go of what belongs to processes and sessions that have gone. Returns the hosts among them.
+    pub fn sweep(&mut self) -> Vec<Pid> {
+        let gone = if self.commit() { self.flow.sweep() } else { Vec::new() };
+        self.books.retain(|id, _| self.flow.sessions.contains_key(id));
+        gone
+    }
+}

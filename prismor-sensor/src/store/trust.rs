@@ -1,0 +1,132 @@
+//! What people may do to marks: clear them, lower labels, and hand labels back.
+
+use std::path::Path;
+
+use prismor_policy::tag::{Tag, TagSet};
+
+use super::{Engine, Input, Peer};
+use crate::flow::{Evidence, Mark, OriginId, Record, SessionRow};
+use crate::protocol::{Labelled, Labels, Refusal, RefusalCode, TrustSubject, Trusted};
+use crate::store::{Entry, Store};
+
+fn failed(error: impl ToString) -> Refusal {
+    RefusalCode::Failed.because(error)
+}
+
+fn labels_in<'a>(tags: impl IntoIterator<Item = &'a Tag>) -> TagSet {
+    tags.into_iter().filter(|tag| tag.is_label()).cloned().collect()
+}
+
+impl Engine {
+    async fn find_for(&self, peer: Peer, path: &Path) -> Result<Input, Refusal> {
+        self.find(peer, path).await.map_err(|error| {
+            let code = if error.kind() == std::io::ErrorKind::PermissionDenied { RefusalCode::Forbidden } else { RefusalCode::NotFound };
+            code.because(format!("cannot read {path:?}: {error}"))
+        })
+    }
+
+    async fn find_own(&self, peer: Peer, path: &Path) -> Result<Input, Refusal> {
+        let input = self.find_for(peer, path).await?;
+        let may = peer.uid == 0 || input.owner == peer.uid;
+        may.then_some(input).ok_or_else(|| RefusalCode::Forbidden.because(format!("only its owner or root can change the mark of {path:?}")))
+    }
+
+    fn check_labels(&self, labels: &TagSet) -> Result<(), Refusal> {
+        match labels.iter().find(|tag| !tag.is_label()) {
+            Some(other) => Err(RefusalCode::Malformed.because(format!("{other} is not a label"))),
+            None if labels.len() > prismor_policy::ifc::MAX_LABELS => Err(RefusalCode::TooLarge.because("there are too many labels")),
+            None => Ok(()),
+        }
+    }
+
+    pub async fn trust(&self, peer: Peer, subject: TrustSubject, labels: Option<TagSet>) -> Result<Trusted, Refusal> {
+        self.state().drain();
+        let is_person = peer.pid.0 != 0 && self.state().flow.processes.get(&peer.pid).is_none_or(|process| process.host().is_none());
+        // A client that has exited left the table with its session, and whoever inherited its socket is unknown.
+        if !is_person || crate::flow::proc::describe(peer.pid).is_none() {
+            return Err(RefusalCode::Forbidden.because("only a person can clear a mark: run this in your own terminal, not through an agent"));
+        }
+        labels.as_ref().map(|labels| self.check_labels(labels)).transpose()?;
+        let cleared = match subject {
+            TrustSubject::Path(path) => self.trust_file(peer, &self.find_own(peer, &path.0).await?, labels)?,
+            TrustSubject::Origin(origin) => self.trust_origin(peer, OriginId(origin))?,
+        };
+        Ok(Trusted { cleared: cleared.into_iter().collect() })
+    }
+
+    fn trust_origin(&self, peer: Peer, origin: OriginId) -> Result<TagSet, Refusal> {
+        let mut state = self.state();
+        state.commit();
+        match state.store.owner_of_origin(origin).map_err(failed)? {
+            None => return Err(RefusalCode::NotFound.because(format!("there is no origin {}", origin.0))),
+            Some(owner) if peer.uid != 0 && owner != peer.uid => {
+                return Err(RefusalCode::Forbidden.because("another user's session met this origin: trust the file, or ask root"));
+            }
+            Some(_) => {}
+        }
+        let cleared: TagSet = state.flow.origins.retire(origin).then(Tag::untrusted_content).into_iter().collect();
+        let entry = Entry::Trust { at: state.flow.now, uid: peer.uid, artifact: None, origin: Some(origin), cleared: cleared.clone() };
+        state.backlog.push(entry);
+        Ok(cleared)
+    }
+
+    fn trust_file(&self, peer: Peer, input: &Input, labels: Option<TagSet>) -> Result<TagSet, Refusal> {
+        let mut state = self.state();
+        state.commit();
+        let vouched = state.flow.confirmed_now(input.file.id).filter(|_| labels.is_none()).unwrap_or_default();
+        let evidence = state.flow.artifact(input.file.id).map_or(Evidence::None, |artifact| artifact.row.evidence);
+        // Labels stay unless new ones are given: vouching for a text does not declassify it.
+        let change = |mark: &Mark| match &labels {
+            Some(labels) => Mark::new(mark.origins().to_vec(), &(mark.tags() - &labels_in(mark.tags())) | labels),
+            None => Mark::of_tags(labels_in(mark.tags())),
+        };
+        let Some((artifact, before)) = state.flow.remark(&input.file, change) else { return Ok(TagSet::new()) };
+        let mut cleared = before.tags() - change(&before).tags();
+        if labels.is_none() && evidence != Evidence::None {
+            cleared.insert(if evidence >= Evidence::Confirmed { Tag::untrusted_content() } else { Tag::possible_untrusted() });
+        }
+        // For the sessions that have read it already, it is as if their user had typed it.
+        for session in state.store.sessions_that_met(artifact, peer.uid).map_err(failed)? {
+            for (_, phrases) in &vouched {
+                state.flow.sessions.entry(session).and_modify(|session| session.prompted.push(phrases.clone()));
+                state.flow.journal.push(Record::Prompt(session, phrases.clone()));
+            }
+        }
+        let entry = Entry::Trust { at: state.flow.now, uid: peer.uid, artifact: Some(artifact), origin: None, cleared: cleared.clone() };
+        state.backlog.push(entry);
+        Ok(cleared)
+    }
+
+    /// Returns the labels of a session or a file, after adding some. Adding can only restrict, so a session may do it.
+    pub async fn labels(&self, peer: Peer, subject: Labelled, added: TagSet) -> Result<Labels, Refusal> {
+        self.check_labels(&added)?;
+        let path = match subject {
+            Labelled::Session(name) => return self.session_labels(peer, &name, added),
+            Labelled::Path(path) => path.0,
+        };
+        let input = if added.is_empty() { self.find_for(peer, &path).await? } else { self.find_own(peer, &path).await? };
+        let home = self.workers.run(peer.lane(Path::new("~")), move || peer.home()).await.unwrap_or_default();
+        let mut state = self.state();
+        if !added.is_empty() {
+            state.flow.remark(&input.file, |mark| Mark::new(mark.origins().to_vec(), mark.tags() | &added));
+        }
+        let mut labels = state.flow.artifact(input.file.id).map(|artifact| labels_in(artifact.row.mark.tags())).unwrap_or_default();
+        labels.extend(state.policy.rules.policy.ifc().into_iter().flat_map(|ifc| ifc.path_labels(&input.file.path, &home)));
+        Ok(Labels { labels, session: None })
+    }
+
+    fn session_labels(&self, peer: Peer, name: &str, added: TagSet) -> Result<Labels, Refusal> {
+        let mut state = self.state();
+        state.drain();
+        state.commit();
+        let found = Store::sessions_named(state.store.connection(), peer.uid, Some(name), 1).map_err(failed)?.pop();
+        let SessionRow { key, directory, .. } = found.ok_or_else(|| RefusalCode::NotFound.because(format!("you have no session named {name:?}")))?;
+        let id = state.flow.open_session(key.clone(), directory, Default::default());
+        state.enter_loaded(id);
+        if !added.is_empty() {
+            state.arrive(id, "result_labels", added);
+        }
+        let labels = state.flow.sessions.get(&id).map(|session| labels_in(session.row.held.tags())).unwrap_or_default();
+        Ok(Labels { labels, session: Some((key.agent, key.name)) })
+    }
+}

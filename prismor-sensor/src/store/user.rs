@@ -1,0 +1,111 @@
+//! Opens files with a client's own rights and view of the mounts, so that nobody can use the daemon to read more.
+
+use std::fs::File;
+use std::hash::BuildHasher;
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use nix::fcntl::{OFlag, OpenHow, ResolveFlag, open, openat2};
+use nix::sys::stat::Mode;
+use nix::unistd::{Gid, Uid, User, setfsgid, setfsuid};
+
+use super::Lane;
+use crate::capture::Pid;
+
+/// The process at the other end of the socket, or one that is held at the gate.
+#[derive(Clone, Copy, Debug)]
+pub struct Peer {
+    pub pid: Pid,
+    pub uid: u32,
+    pub gid: u32,
+}
+
+impl Peer {
+    pub fn lane(&self, place: &Path) -> Lane {
+        let top: Vec<_> = place.components().take(4).collect();
+        Lane::User(self.uid, foldhash::fast::FixedState::default().hash_one(top))
+    }
+
+    /// Blocks: names may come from the network.
+    pub fn home(&self) -> PathBuf {
+        let environment = procfs::process::Process::new(self.pid.0 as i32).and_then(|process| process.environ());
+        let named = environment.ok().and_then(|mut variables| variables.remove(std::ffi::OsStr::new("HOME"))).map(PathBuf::from);
+        let is_own = |home: &PathBuf| home.is_absolute() && home.metadata().is_ok_and(|found| found.uid() == self.uid);
+        let listed = || Some(User::from_uid(Uid::from_raw(self.uid)).ok()??.dir);
+        named.filter(is_own).or_else(listed).unwrap_or_else(|| "/nonexistent".into())
+    }
+
+    /// For a worker thread.
+    pub fn view(&self) -> io::Result<View> {
+        let directory = |name| open(format!("/proc/{}/{name}", self.pid.0).as_str(), OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty());
+        // A client in a PID namespace that we cannot see into has no entry in /proc.
+        let root = directory("root").or_else(|_| open("/", OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty()))?;
+        Ok(View { peer: *self, root })
+    }
+}
+
+pub struct View {
+    peer: Peer,
+    root: OwnedFd,
+}
+
+impl View {
+    /// Finds a name without opening what it names, which for a device or a FIFO would have effects.
+    pub fn find(&self, path: &Path) -> io::Result<File> {
+        let how = OpenHow::new().flags(OFlag::O_PATH | OFlag::O_CLOEXEC);
+        if path.is_absolute() {
+            return self.as_user(|| Ok(openat2(&self.root, path, how.resolve(ResolveFlag::RESOLVE_IN_ROOT))?.into()));
+        }
+        let cwd = open(format!("/proc/{}/cwd", self.peer.pid.0).as_str(), OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty())?;
+        self.as_user(|| Ok(openat2(&cwd, path, how.resolve(ResolveFlag::RESOLVE_NO_MAGICLINKS))?.into()))
+    }
+
+    /// Opens a regular file for reading.
+    pub fn open(&self, path: &Path) -> io::Result<File> {
+        let found = self.find(path)?;
+        if !found.metadata()?.is_file() {
+            return Err(io::Error::new(io::ErrorKind::InvalidInput, "it is not a regular file"));
+        }
+        self.as_user(|| Ok(open(&link_to(&found), OFlag::O_RDONLY | OFlag::O_NONBLOCK | OFlag::O_CLOEXEC, Mode::empty())?.into()))
+    }
+
+    /// Whether anything is there. It needs no rights, so its answer must not reach the client.
+    pub fn exists(&self, path: &Path) -> bool {
+        let how = OpenHow::new().flags(OFlag::O_PATH | OFlag::O_CLOEXEC).resolve(ResolveFlag::RESOLVE_IN_ROOT);
+        !matches!(openat2(&self.root, path, how), Err(nix::Error::ENOENT | nix::Error::ENOTDIR))
+    }
+
+    fn as_user<T>(&self, act: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+        if self.peer.uid == 0 {
+            return act();
+        }
+        let status = procfs::process::Process::new(self.peer.pid.0 as i32).and_then(|process| process.status());
+        set_thread_groups(&status.ok().filter(|status| status.euid == self.peer.uid).map(|status| status.groups).unwrap_or_default())?;
+        let (gid, uid) = (setfsgid(Gid::from_raw(self.peer.gid)), setfsuid(Uid::from_raw(self.peer.uid)));
+        // setfsuid reports no failure, but a second call returns the id that is in force.
+        let took_effect = setfsuid(Uid::from_raw(self.peer.uid)).as_raw() == self.peer.uid;
+        let result = if took_effect { act() } else { Err(io::ErrorKind::PermissionDenied.into()) };
+        setfsuid(uid);
+        setfsgid(gid);
+        result
+    }
+}
+
+fn link_to(file: &File) -> PathBuf {
+    format!("/proc/self/fd/{}", file.as_raw_fd()).into()
+}
+
+/// The name of an open file, with every link followed.
+pub fn real_path(file: &File) -> io::Result<PathBuf> {
+    link_to(file).read_link()
+}
+
+/// libc's `setgroups` would change every thread's.
+#[expect(unsafe_code, reason = "no wrapper makes this call for one thread")]
+fn set_thread_groups(groups: &[u32]) -> io::Result<()> {
+    // SAFETY: the kernel reads `groups.len()` ids from a live slice.
+    let status = unsafe { libc::syscall(libc::SYS_setgroups, groups.len(), groups.as_ptr()) };
+    nix::errno::Errno::result(status).map(drop).map_err(Into::into)
+}
