@@ -1,68 +1,94 @@
-//! Puts calls to the policy, with all that flow knows about them. It runs on one thread, so the state needs no lock;
-//! it is borrowed only between waits, and whatever can block runs on a worker.
+//! The SQLite store. One connection writes, in batches; people's questions get connections of their own.
 
-mod after;
-mod before;
-mod book;
-mod explain;
-mod hook;
-mod influence;
-mod inputs;
-mod layers;
-mod restart;
-mod state;
-mod trust;
-mod user;
-mod workers;
+pub mod chain;
+mod lookup;
+mod open;
+pub mod query;
+pub mod retention;
+mod write;
 
-use std::cell::{RefCell, RefMut};
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::cell::RefCell;
+use std::path::{Path, PathBuf};
 
-use prismor_policy::phrase::PhraseKey;
+use hashlink::LruCache;
+use prismor_policy::decide::{Facts, Verdict};
+use prismor_policy::finding::Finding;
+use prismor_policy::tag::TagSet;
+use rusqlite::types::Type;
+use rusqlite::{Connection, OpenFlags, Row};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
-pub use self::book::{Judged, Verdicts};
-pub use self::influence::Steer;
-pub use self::inputs::{Input, Inputs};
-pub use self::layers::SystemPolicy;
-pub use self::state::{State, Trouble};
-pub use self::user::Peer;
-pub use self::workers::{Lane, Workers};
-use crate::capture::{FileId, Files};
-use crate::flow::content;
+pub use self::open::OpenError;
+use crate::flow::{ArtifactId, EdgeId, Mark, OriginId, Record, SessionId, Time};
 
-/// The longest that an answer waits for files to be looked at.
-const PATIENCE: Duration = Duration::from_millis(1_000);
-
-pub struct Engine {
-    state: RefCell<State>,
-    pub workers: Workers,
-    pub files: Arc<dyn Files>,
-    pub key: PhraseKey,
+pub struct Store {
+    db: Connection,
+    path: PathBuf,
+    /// Marks that are known to have a row.
+    marks: RefCell<LruCache<i64, Mark>>,
+    /// Where a damaged store was put, if one was found at start.
+    pub set_aside: Option<PathBuf>,
 }
 
-impl Engine {
-    pub fn new(state: State) -> Self {
-        let (files, key) = (state.capture.files(), state.flow.key.clone());
-        Self { state: RefCell::new(state), workers: Workers::default(), files, key }
+/// One thing to store.
+#[derive(Debug)]
+pub enum Entry {
+    Flow(Record),
+    Call { session: SessionId, position: u64, at: Time, facts: Box<Facts>, tags: TagSet, verdict: Verdict },
+    Finding(Box<FindingRow>),
+    Trust { at: Time, uid: u32, artifact: Option<ArtifactId>, origin: Option<OriginId>, cleared: TagSet },
+    /// Capture had been drained up to this time, so a gap can start no earlier.
+    Alive(Time),
+}
+
+#[derive(Debug)]
+pub struct FindingRow {
+    pub id: i64,
+    pub at: Time,
+    pub session: SessionId,
+    pub tool: String,
+    pub verdict: Verdict,
+    pub origin: Option<OriginId>,
+    pub edge: Option<EdgeId>,
+    pub finding: Finding,
+}
+
+impl Store {
+    pub fn path(&self) -> &Path {
+        &self.path
     }
 
-    /// Never hold this across an `await`; clippy checks that.
-    pub fn state(&self) -> RefMut<'_, State> {
-        self.state.borrow_mut()
+    pub fn connection(&self) -> &Connection {
+        &self.db
+    }
+}
+
+/// A connection that cannot write, for a worker thread.
+pub fn reader(path: &Path) -> rusqlite::Result<Connection> {
+    Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX)
+}
+
+/// Makes what was committed durable. A commit alone outlives the daemon, but not a power cut.
+pub struct Syncer(Connection);
+
+impl Syncer {
+    pub fn open(path: &Path) -> rusqlite::Result<Self> {
+        Connection::open(path).map(Self)
     }
 
-    /// Looks at files until they are settled or the time is up.
-    pub async fn settle(&self, files: impl IntoIterator<Item = FileId>, patience: Duration) {
-        let started = Instant::now();
-        for file in files.into_iter().take_while(|_| started.elapsed() < patience) {
-            let Some(look) = self.state().flow.look_at(file).map(Arc::new) else { continue };
-            let (files, key, job) = (self.files.clone(), self.key.clone(), look.clone());
-            let seen = self.workers.run(Lane::Filesystem(file.filesystem), move || content::examine(&*files, &key, &job)).await;
-            let mut state = self.state();
-            // A write during the look must be known before its result is believed.
-            state.drain();
-            state.flow.saw(&look, seen.flatten());
-        }
+    pub fn sync(&self) -> anyhow::Result<()> {
+        self.0.execute_batch("PRAGMA wal_checkpoint(PASSIVE)")?;
+        // A checkpoint that a long query holds back does not sync the log.
+        Ok(std::fs::File::open(format!("{}-wal", self.0.path().unwrap_or_default()))?.sync_data()?)
     }
+}
+
+fn to_json(value: &impl Serialize) -> rusqlite::Result<String> {
+    serde_json::to_string(value).map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))
+}
+
+fn from_json<T: DeserializeOwned>(row: &Row<'_>, column: usize) -> rusqlite::Result<T> {
+    let text = row.get_ref(column)?.as_str_or_null()?.unwrap_or("null");
+    serde_json::from_str(text).map_err(|error| rusqlite::Error::FromSqlConversionFailure(column, Type::Text, error.into()))
 }

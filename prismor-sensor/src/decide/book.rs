@@ -131,7 +131,7 @@ impl State {
         let ledger = &mut self.book(session).ledger;
         let position = ledger.next_index();
         ledger.record(&facts.tool, &tags);
-        self.backlog.push(Entry::Call { session, position, at: self.flow.now, facts, tags, verdict });
+        self.backlog.push(Entry::Call { session, position, at: self.flow.now, facts: facts.into(), tags, verdict });
     }
 
     /// What reached the model with no call came before this event, so it gets an event of its own.

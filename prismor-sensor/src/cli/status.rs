@@ -1,0 +1,55 @@
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::Args;
+
+use super::Global;
+use super::output::{self, BAD, GOOD, escaped, paint};
+use crate::protocol::{self, Client, Request};
+use crate::server::metrics;
+
+/// Show whether the daemon is capturing, and what it holds. Exits with 0 once it is
+#[derive(Debug, Args)]
+#[command(after_help = "Examples:
+  prismor-sensor status
+  until prismor-sensor status >/dev/null; do sleep 0.1; done")]
+pub struct Status {
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    /// Print Prometheus metrics
+    #[arg(long, conflicts_with = "json")]
+    prometheus: bool,
+}
+
+impl Status {
+    pub fn run(self, global: &Global) -> Result<ExitCode> {
+        let status: protocol::Status = Client::connect(&global.socket, Duration::from_secs(10))?.ask(Request::Status)?;
+        match (self.json, self.prometheus) {
+            (true, _) => output::json(&status),
+            (_, true) => output::say(metrics::render(&status).trim_end()),
+            _ => output::say(describe(&status)),
+        }?;
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn describe(status: &protocol::Status) -> String {
+    let protocol::Status { counters, losses, .. } = status;
+    let lost = format!("{} events, {} processes, {} objects", losses.events, losses.processes, losses.objects);
+    let rows = [
+        ("capture", format!("{}, {}", status.mode, if status.gate { "with the gate" } else { "with no gate" })),
+        ("mode", status.enforcement.to_string()),
+        ("policy", status.policy.as_ref().map_or("none: the default rules apply".into(), escaped)),
+        ("sessions", status.sessions.to_string()),
+        ("following", format!("{} processes, {} marked files", status.followed_processes, status.marked_objects)),
+        ("verdicts", format!("{} allowed, {} warned, {} redacted, {} denied", counters.allowed, counters.warned, counters.redacted, counters.denied)),
+        ("losses", if *losses == Default::default() { "none".into() } else { paint(BAD, lost) }),
+    ];
+    let late = (counters.gate_timeouts > 0).then(|| format!("{} acts were not judged by their deadline", counters.gate_timeouts));
+    let lines = |problem: &String| paint(BAD, problem.lines().map(escaped).collect::<Vec<_>>().join("\n            "));
+    let problems = status.problems.iter().chain(&late).map(|problem| ("problem", lines(problem)));
+    let heading = format!("prismor-sensor {} is {} (pid {})", status.version, paint(GOOD, "running"), status.pid);
+    rows.into_iter().chain(problems).fold(heading, |text, (name, value)| format!("{text}\n  {name:<10}{value}"))
+}

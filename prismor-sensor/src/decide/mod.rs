@@ -1,0 +1,68 @@
+//! Puts calls to the policy, with all that flow knows about them. It runs on one thread, so the state needs no lock;
+//! it is borrowed only between waits, and whatever can block runs on a worker.
+
+mod after;
+mod before;
+mod book;
+mod explain;
+mod hook;
+mod influence;
+mod inputs;
+mod layers;
+mod restart;
+mod state;
+mod trust;
+mod user;
+mod workers;
+
+use std::cell::{RefCell, RefMut};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use prismor_policy::phrase::PhraseKey;
+
+pub use self::book::{Judged, Verdicts};
+pub use self::influence::Steer;
+pub use self::inputs::{Input, Inputs};
+pub use self::layers::SystemPolicy;
+pub use self::state::{State, Trouble};
+pub use self::user::Peer;
+pub use self::workers::{Lane, Workers};
+use crate::capture::{FileId, Files};
+use crate::flow::content;
+
+/// The longest that an answer waits for files to be looked at.
+const PATIENCE: Duration = Duration::from_millis(1_000);
+
+pub struct Engine {
+    state: RefCell<State>,
+    pub workers: Workers,
+    pub files: Arc<dyn Files>,
+    pub key: PhraseKey,
+}
+
+impl Engine {
+    pub fn new(state: State) -> Self {
+        let (files, key) = (state.capture.files(), state.flow.key.clone());
+        Self { state: RefCell::new(state), workers: Workers::default(), files, key }
+    }
+
+    /// Never hold this across an `await`; clippy checks that.
+    pub fn state(&self) -> RefMut<'_, State> {
+        self.state.borrow_mut()
+    }
+
+    /// Looks at files until they are settled or the time is up.
+    pub async fn settle(&self, files: impl IntoIterator<Item = FileId>, patience: Duration) {
+        let started = Instant::now();
+        for file in files.into_iter().take_while(|_| started.elapsed() < patience) {
+            let Some(look) = self.state().flow.look_at(file).map(Arc::new) else { continue };
+            let (files, key, job) = (self.files.clone(), self.key.clone(), look.clone());
+            let seen = self.workers.run(Lane::Filesystem(file.filesystem), move || content::examine(&*files, &key, &job)).await;
+            let mut state = self.state();
+            // A write during the look must be known before its result is believed.
+            state.drain();
+            state.flow.saw(&look, seen.flatten());
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! Reads request lines and writes reply lines.
+
+use std::io;
+use std::rc::Rc;
+use std::time::Duration;
+
+use serde_json::value::RawValue;
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::net::{UnixListener, UnixStream};
+use tokio::time::timeout;
+
+use super::Daemon;
+use super::limits::{self, Lease, Resource};
+use crate::capture::Pid;
+use crate::decide::Peer;
+use crate::protocol::{Envelope, MAX_REQUEST_BYTES, Refusal, RefusalCode, Reply, VERSION};
+
+/// How long a client may take to send a line that it has begun, or to take a reply.
+const PATIENCE: Duration = Duration::from_secs(30);
+const BUFFER: usize = 128 << 10;
+
+pub(super) async fn accept(daemon: Rc<Daemon>, listener: UnixListener) -> anyhow::Result<()> {
+    loop {
+        match listener.accept().await {
+            Ok((stream, _)) => _ = tokio::task::spawn_local(converse(daemon.clone(), stream)),
+            Err(error) => {
+                tracing::warn!("cannot accept a connection: {error}");
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+        }
+    }
+}
+
+async fn converse(daemon: Rc<Daemon>, stream: UnixStream) -> io::Result<()> {
+    let credentials = stream.peer_cred()?;
+    let pid = Pid(credentials.pid().and_then(|pid| pid.try_into().ok()).unwrap_or(0));
+    let peer = Peer { pid, uid: credentials.uid(), gid: credentials.gid() };
+    let mut stream = BufReader::with_capacity(BUFFER, stream);
+    let Some(_connection) = daemon.limits.lease(peer.uid, Resource::Connections, 1) else {
+        let refusal = RefusalCode::TooMany.because(format!("this user has {} connections open", limits::CONNECTIONS));
+        return reply(&daemon, &mut stream, Err(refusal)).await;
+    };
+    let mut is_first = true;
+    while !stream.fill_buf().await?.is_empty() {
+        let Some(mut bytes) = daemon.limits.lease(peer.uid, Resource::Bytes, 0) else { break };
+        let line = match timeout(PATIENCE, read_line(&mut stream, &mut bytes)).await?? {
+            Ok(line) => line,
+            // The rest of the line is never read, so the connection is of no more use.
+            Err(refusal) => return reply(&daemon, &mut stream, Err(refusal)).await,
+        };
+        let answer = answer(&daemon, peer, &line, std::mem::take(&mut is_first)).await;
+        reply(&daemon, &mut stream, answer).await?;
+        if !stream.buffer().is_empty() {
+            tokio::task::yield_now().await;
+        }
+    }
+    Ok(())
+}
+
+async fn read_line(stream: &mut BufReader<UnixStream>, bytes: &mut Lease<'_>) -> io::Result<Result<Vec<u8>, Refusal>> {
+    let mut line = Vec::new();
+    loop {
+        let buffered = stream.fill_buf().await?;
+        let end = memchr::memchr(b'\n', buffered);
+        let taken = end.map_or(buffered.len(), |end| end + 1);
+        if line.len() + taken > MAX_REQUEST_BYTES {
+            return Ok(Err(RefusalCode::TooLarge.because(format!("the request is longer than {MAX_REQUEST_BYTES} bytes"))));
+        }
+        if !bytes.grow(taken) {
+            return Ok(Err(RefusalCode::TooMany.because(format!("this user's unanswered requests exceed {} bytes", limits::BUFFERED_BYTES))));
+        }
+        line.extend_from_slice(&buffered[..taken]);
+        stream.consume(taken);
+        if end.is_some() || taken == 0 {
+            return Ok(Ok(line));
+        }
+    }
+}
+
+async fn answer(daemon: &Daemon, peer: Peer, line: &[u8], is_first: bool) -> Result<Box<RawValue>, Refusal> {
+    if !daemon.limits.admits_request(peer.uid) {
+        return Err(RefusalCode::TooMany.because(format!("this user sends more than {} requests a second", limits::REQUESTS_A_SECOND)));
+    }
+    daemon.handle(peer, Envelope::parse(line)?, is_first).await
+}
+
+async fn reply(daemon: &Daemon, stream: &mut BufReader<UnixStream>, answer: Result<Box<RawValue>, Refusal>) -> io::Result<()> {
+    daemon.engine.state().counters.refused_requests += u64::from(answer.is_err());
+    let (ok, error) = answer.map_or_else(|refusal| (None, Some(refusal)), |value| (Some(value), None));
+    let mut line = serde_json::to_vec(&Reply { v: VERSION, ok, error })?;
+    line.push(b'\n');
+    timeout(PATIENCE, stream.get_mut().write_all(&line)).await?
+}

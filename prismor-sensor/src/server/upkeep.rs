@@ -1,0 +1,156 @@
+//! What the daemon does with nobody asking: draining, settling, syncing, sweeping and pruning.
+
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
+use tokio::task::{JoinSet, spawn_blocking, yield_now};
+use tokio::time::{sleep, timeout};
+
+use super::{Daemon, Settings, metrics};
+use crate::decide::Trouble;
+use crate::flow::now;
+use crate::store::retention::{self, Deletion};
+use crate::store::{self, Syncer};
+
+/// Events gather this long after the first, so that the kernel wakes us seldom and the store gets batches.
+const GATHERING: Duration = Duration::from_millis(10);
+const COMMIT_EVERY: Duration = Duration::from_millis(100);
+const COMMIT_AT_ENTRIES: usize = 2_000;
+const SYNC_EVERY: Duration = Duration::from_millis(500);
+const SWEEP_EVERY: Duration = Duration::from_secs(2);
+const SIZE_CHECK_EVERY: Duration = Duration::from_secs(10);
+const PRUNE_EVERY: Duration = Duration::from_secs(3_600);
+const DELETIONS_AT_ONCE: usize = 500;
+const LOOKS_AT_ONCE: usize = 64;
+
+pub(super) fn start(daemon: &Rc<Daemon>, settings: &Settings, tasks: &mut JoinSet<Result<()>>) {
+    tasks.spawn_local(drain(daemon.clone()));
+    tasks.spawn_local(settle(daemon.clone()));
+    tasks.spawn_local(sync(daemon.clone()));
+    tasks.spawn_local(sweep(daemon.clone(), settings.metrics_file.clone()));
+    tasks.spawn_local(prune(daemon.clone()));
+}
+
+async fn drain(daemon: Rc<Daemon>) -> Result<()> {
+    let descriptor = daemon.engine.state().capture.readiness().try_clone_to_owned()?;
+    let readiness = AsyncFd::with_interest(descriptor, Interest::READABLE)?;
+    let mut committed = Instant::now();
+    loop {
+        readiness.readable().await?.clear_ready();
+        // The kernel wakes us only when its buffer was empty, so go on until it is.
+        let mut before = None;
+        while before.replace(daemon.engine.state().flow.events) != Some(daemon.engine.state().flow.events) {
+            sleep(GATHERING).await;
+            let mut state = daemon.engine.state();
+            state.drain();
+            if committed.elapsed() > COMMIT_EVERY || state.flow.journal.len() > COMMIT_AT_ENTRIES {
+                state.commit();
+                committed = Instant::now();
+            }
+            if state.flow.has_unsettled() {
+                daemon.work.notify_one();
+            }
+        }
+        daemon.engine.state().commit();
+    }
+}
+
+async fn settle(daemon: Rc<Daemon>) -> Result<()> {
+    loop {
+        let (due, is_waiting) = {
+            let flow = &mut daemon.engine.state().flow;
+            (flow.due(LOOKS_AT_ONCE), flow.has_unsettled())
+        };
+        match (due.is_empty(), is_waiting) {
+            (false, _) => daemon.engine.settle(due, Duration::MAX).await,
+            (true, true) => _ = timeout(SYNC_EVERY, daemon.work.notified()).await,
+            (true, false) => daemon.work.notified().await,
+        }
+        daemon.arm().await;
+        yield_now().await;
+    }
+}
+
+async fn sync(daemon: Rc<Daemon>) -> Result<()> {
+    let syncer = Arc::new(Mutex::new(Syncer::open(daemon.engine.state().store.path())?));
+    let mut synced = 0;
+    loop {
+        sleep(SYNC_EVERY).await;
+        daemon.engine.state().commit();
+        let commits = daemon.engine.state().commits;
+        if std::mem::replace(&mut synced, commits) != commits {
+            let syncer = syncer.clone();
+            let outcome = spawn_blocking(move || syncer.lock().map_or(Ok(()), |syncer| syncer.sync())).await?;
+            daemon.engine.state().report(Trouble::Sync, outcome.err().map(|error| format!("the store cannot be synced: {error}")));
+        }
+    }
+}
+
+async fn sweep(daemon: Rc<Daemon>, metrics_file: Option<PathBuf>) -> Result<()> {
+    let watchdog = sd_notify::watchdog_enabled().map_or(SWEEP_EVERY, |limit| limit / 4);
+    loop {
+        sleep(SWEEP_EVERY.min(watchdog)).await;
+        let gone = {
+            let mut state = daemon.engine.state();
+            state.drain();
+            state.reload_policy(false);
+            // With nothing to miss, an idle daemon leaves the disk alone.
+            if state.flow.marked_objects() > 0 || !state.flow.sessions.is_empty() {
+                state.heartbeat();
+            }
+            state.sweep()
+        };
+        daemon.gate.iter().for_each(|gate| gate.upkeep(&gone));
+        daemon.arm().await;
+        _ = sd_notify::notify(&[sd_notify::NotifyState::Watchdog]);
+        if let Some(path) = metrics_file.clone() {
+            let text = metrics::render(&daemon.status());
+            let failure = |error| format!("the metrics file cannot be written: {error}");
+            let outcome = daemon.engine.workers.run(crate::decide::Lane::User(0, 0), move || metrics::save(&path, &text)).await;
+            daemon.engine.state().report(Trouble::Metrics, outcome.flatten().err().map(failure));
+        }
+    }
+}
+
+async fn prune(daemon: Rc<Daemon>) -> Result<()> {
+    let (mut pruned, mut was_fruitful) = (None::<Instant>, true);
+    loop {
+        sleep(if pruned.is_none() { SWEEP_EVERY } else { SIZE_CHECK_EVERY }).await;
+        let (path, limits, is_too_large) = {
+            let state = daemon.engine.state();
+            let limits = state.policy.rules.policy.sensor().retention;
+            (state.store.path().to_owned(), limits, retention::is_too_large(state.store.connection(), limits).unwrap_or(false))
+        };
+        let since = pruned.map_or(Duration::MAX, |at| at.elapsed());
+        if since < PRUNE_EVERY && !(is_too_large && (was_fruitful || since > PRUNE_EVERY / 12)) {
+            continue;
+        }
+        let plan = spawn_blocking(move || retention::plan(&store::reader(&path)?, limits, now())).await?;
+        let plan = plan.inspect_err(|error| tracing::error!("cannot work out what to prune: {error}")).unwrap_or_default();
+        (pruned, was_fruitful) = (Some(Instant::now()), !plan.is_empty());
+        for batch in plan.chunks(DELETIONS_AT_ONCE) {
+            delete(&daemon, batch);
+            sleep(Duration::from_millis(1)).await;
+        }
+        let message = "the store is over its size limit, and all that is left explains a live mark or session";
+        daemon.engine.state().report(Trouble::Size, (is_too_large && !was_fruitful).then(|| message.into()));
+    }
+}
+
+fn delete(daemon: &Daemon, batch: &[Deletion]) {
+    let state = &mut *daemon.engine.state();
+    state.commit();
+    let made = state.store.delete(batch).inspect_err(|error| tracing::error!("cannot prune the store: {error}"));
+    for deletion in made.unwrap_or_default() {
+        match deletion {
+            Deletion::Artifact { file, marked, .. } => state.flow.forget_artifact(file, marked, &mut *state.capture),
+            Deletion::Origin(origin) => _ = state.flow.origins.retire(origin),
+            _ => {}
+        }
+    }
+}
