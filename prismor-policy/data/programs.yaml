@@ -18,6 +18,8 @@ classes:
     wezterm-gui ghostty ptyxis ssh-agent gpg-agent
   editor: vi vim vim.basic vim.tiny vim.gtk3 nvim nano emacs emacs-nox emacs-gtk micro hx helix kak code code-server codium
     cursor zed zed-editor sublime_text gedit kate idea pycharm
+  copier: cp mv install cat tac rev tee dd split sort tr head tail tar bsdtar cpio zip unzip 7z 7za gzip gunzip zcat pigz bzip2
+    bunzip2 bzcat xz unxz xzcat zstd unzstd zstdcat lz4 brotli base64 base32 basenc xxd uuencode uudecode iconv openssl gpg age
   agent: claude claude-code codex gemini gemini-cli cursor-agent copilot opencode aider goose
 
 # The files that a program reads as code.

@@ -4,7 +4,11 @@
 pub mod agents;
 pub mod capture;
 pub mod cli;
+pub mod decide;
+pub mod flow;
 pub mod gate;
 pub mod policies;
 pub mod protocol;
+mod readiness;
+pub mod server;
 pub mod store;

@@ -21,6 +21,8 @@ pub enum ProgramClass {
     Broker,
     Editor,
     Agent,
+    /// Its output is its input, perhaps packed or encoded: cp, tar, gzip, base64.
+    Copier,
     Other,
 }
 

@@ -62,3 +62,9 @@ pub trait Files: Send + Sync {
     /// `NotFound` means that it no longer exists; any other error, that it could not be reached.
     fn open(&self, id: FileId, path: &Path, seen_by: Option<Pid>) -> io::Result<fs::File>;
 }
+
+impl std::fmt::Display for Mode {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(formatter)
+    }
+}

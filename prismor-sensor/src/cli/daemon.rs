@@ -64,11 +64,16 @@ impl Daemon {
         let policy = global.policy_path();
         ensure!(global.policy.is_none() || policy.exists(), "there is no policy at {}", policy.display());
         let (lines, queue) = sync_channel::<Vec<u8>>(LOG_QUEUE);
-        std::thread::Builder::new().spawn(move || queue.into_iter().for_each(|line| _ = io::stderr().write_all(&line)))?;
+        std::thread::Builder::new()
+            .spawn(move || queue.into_iter().for_each(|line| _ = io::stderr().write_all(&line)))?;
         let logger = tracing_subscriber::fmt().with_max_level(self.log).with_target(false).with_ansi(false);
         let logger = logger.with_writer(move || Log(lines.clone()));
         // The journal has a clock of its own.
-        _ = if std::env::var_os("JOURNAL_STREAM").is_some() { logger.without_time().try_init() } else { logger.try_init() };
+        _ = if std::env::var_os("JOURNAL_STREAM").is_some() {
+            logger.without_time().try_init()
+        } else {
+            logger.try_init()
+        };
         server::run(server::Settings {
             policy,
             mode: self.mode,

@@ -1,5 +1,6 @@
 //! The command line: one module a command.
 
+mod daemon;
 mod demo;
 mod doctor;
 mod graph;
@@ -9,8 +10,11 @@ mod install;
 mod names;
 pub mod output;
 pub mod provenance;
+mod run;
 mod sessions;
+mod status;
 mod tags;
+mod trust;
 mod watch;
 mod why;
 
@@ -32,6 +36,8 @@ pub const DEFAULT_POLICY: &str = "/etc/prismor/policy.yaml";
 pub struct Cli {
     #[command(flatten)]
     global: Global,
+    #[command(flatten)]
+    daemon: daemon::Daemon,
     #[command(subcommand)]
     command: Option<Command>,
 }
@@ -59,6 +65,9 @@ impl Global {
 
 #[derive(Debug, Subcommand)]
 enum Command {
+    Status(status::Status),
+    Run(run::Run),
+    Trust(trust::Trust),
     Tags(tags::Tags),
     Ifc(ifc::Ifc),
     Install(install::Install),
@@ -77,10 +86,11 @@ enum Command {
 impl Cli {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let global = &self.global;
-        let Some(command) = self.command else {
-            anyhow::bail!("the daemon is not part of this build: {}", global.socket.display());
-        };
+        let Some(command) = self.command else { return self.daemon.run(global) };
         match command {
+            Command::Status(command) => command.run(global),
+            Command::Run(command) => command.run(global),
+            Command::Trust(command) => command.run(global),
             Command::Tags(tags) => tags.run(global),
             Command::Ifc(ifc) => ifc.run(global),
             Command::Install(command) => command.run(global),

@@ -14,7 +14,8 @@ use super::{Global, output};
 use crate::protocol::{Client, Request};
 
 const ASK_EVERY: Duration = Duration::from_millis(250);
-const PASSED_ON: [Signal; 6] = [Signal::SIGHUP, Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTERM, Signal::SIGUSR1, Signal::SIGUSR2];
+const PASSED_ON: [Signal; 6] =
+    [Signal::SIGHUP, Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTERM, Signal::SIGUSR1, Signal::SIGUSR2];
 
 /// Run a command as an agent's session, for an agent that has no hooks. Exits as the command does
 #[derive(Debug, Args)]
@@ -45,10 +46,13 @@ impl Run {
             }
         };
         loop {
-            let mut waiting = [nix::poll::PollFd::new(std::os::fd::AsFd::as_fd(&arrivals), nix::poll::PollFlags::POLLIN)];
-            let is_ready = nix::poll::poll(&mut waiting, nix::poll::PollTimeout::try_from(ASK_EVERY)?).is_ok_and(|ready| ready > 0);
+            let mut waiting =
+                [nix::poll::PollFd::new(std::os::fd::AsFd::as_fd(&arrivals), nix::poll::PollFlags::POLLIN)];
+            let is_ready = nix::poll::poll(&mut waiting, nix::poll::PollTimeout::try_from(ASK_EVERY)?)
+                .is_ok_and(|ready| ready > 0);
             // The terminal sends its signals to the command too.
-            let sent = is_ready.then(|| arrivals.read_signal()).transpose()?.flatten().filter(|signal| signal.ssi_code <= 0);
+            let sent =
+                is_ready.then(|| arrivals.read_signal()).transpose()?.flatten().filter(|signal| signal.ssi_code <= 0);
             if let Some(signal) = sent.and_then(|signal| Signal::try_from(signal.ssi_signo as i32).ok()) {
                 _ = kill(Pid::from_raw(child.id() as i32), signal);
             }
@@ -69,6 +73,7 @@ fn unblocked(command: &mut Command, signals: SigSet) -> &mut Command {
 
 /// A new connection each time, since the daemon may have been restarted.
 fn print_refusals(global: &Global) {
-    let notices = Client::connect(&global.socket, ASK_EVERY * 4).and_then(|mut client| client.ask::<Vec<String>>(Request::Notices));
+    let notices = Client::connect(&global.socket, ASK_EVERY * 4)
+        .and_then(|mut client| client.ask::<Vec<String>>(Request::Notices));
     notices.unwrap_or_default().iter().for_each(output::note);
 }

@@ -25,7 +25,8 @@ pub struct Status {
 
 impl Status {
     pub fn run(self, global: &Global) -> Result<ExitCode> {
-        let status: protocol::Status = Client::connect(&global.socket, Duration::from_secs(10))?.ask(Request::Status)?;
+        let status: protocol::Status =
+            Client::connect(&global.socket, Duration::from_secs(10))?.ask(Request::Status)?;
         match (self.json, self.prometheus) {
             (true, _) => output::json(&status),
             (_, true) => output::say(metrics::render(&status).trim_end()),
@@ -44,10 +45,17 @@ fn describe(status: &protocol::Status) -> String {
         ("policy", status.policy.as_ref().map_or("none: the default rules apply".into(), escaped)),
         ("sessions", status.sessions.to_string()),
         ("following", format!("{} processes, {} marked files", status.followed_processes, status.marked_objects)),
-        ("verdicts", format!("{} allowed, {} warned, {} redacted, {} denied", counters.allowed, counters.warned, counters.redacted, counters.denied)),
+        (
+            "verdicts",
+            format!(
+                "{} allowed, {} warned, {} redacted, {} denied",
+                counters.allowed, counters.warned, counters.redacted, counters.denied
+            ),
+        ),
         ("losses", if *losses == Default::default() { "none".into() } else { paint(BAD, lost) }),
     ];
-    let late = (counters.gate_timeouts > 0).then(|| format!("{} acts were not judged by their deadline", counters.gate_timeouts));
+    let late = (counters.gate_timeouts > 0)
+        .then(|| format!("{} acts were not judged by their deadline", counters.gate_timeouts));
     let lines = |problem: &String| paint(BAD, problem.lines().map(escaped).collect::<Vec<_>>().join("\n            "));
     let problems = status.problems.iter().chain(&late).map(|problem| ("problem", lines(problem)));
     let heading = format!("prismor-sensor {} is {} (pid {})", status.version, paint(GOOD, "running"), status.pid);

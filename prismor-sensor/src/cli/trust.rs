@@ -30,10 +30,12 @@ impl Trust {
     pub fn run(self, global: &Global) -> Result<ExitCode> {
         let origin = self.subject.to_str().and_then(|name| name.strip_prefix("origin:")?.parse().ok());
         anyhow::ensure!(origin.is_none() || self.label.is_empty(), "an origin has no labels: name a file");
-        let subject = origin.map_or_else(|| TrustSubject::Path(WirePath(self.subject.clone().into())), TrustSubject::Origin);
+        let subject =
+            origin.map_or_else(|| TrustSubject::Path(WirePath(self.subject.clone().into())), TrustSubject::Origin);
         let labels = (!self.label.is_empty()).then(|| self.label.iter().map(|name| Tag::label(name)).collect());
         let trusted: Trusted = global.client()?.ask(Request::Trust { subject, labels })?;
-        let (name, cleared) = (output::escaped(&self.subject), trusted.cleared.iter().map(Tag::as_str).collect::<Vec<_>>());
+        let (name, cleared) =
+            (output::escaped(&self.subject), trusted.cleared.iter().map(Tag::as_str).collect::<Vec<_>>());
         match cleared.is_empty() {
             _ if self.json => output::json(&trusted),
             true => output::say(format_args!("{name} had nothing to clear")),

@@ -38,11 +38,14 @@ impl State {
         match (kind, open.map(|call| call.trail.borrow()).filter(|trail| trail.started)) {
             (_, Some(trail)) => {
                 delivery.candidates.add(&trail.read.gathered.origins_only());
-                delivery.load = trail.output.as_ref().or((!is_empty).then_some(&trail.read)).cloned().unwrap_or_default();
+                delivery.load =
+                    trail.output.as_ref().or((!is_empty).then_some(&trail.read)).cloned().unwrap_or_default();
                 delivery.was_watched = self.capture.mode() != Mode::Fanotify;
             }
             // A server can answer from what it read long ago.
-            (ToolKind::Mcp, _) => (_, delivery.load) = (delivery.candidates.add(&session.row.held.origins_only()), inbox),
+            (ToolKind::Mcp, _) => {
+                (_, delivery.load) = (delivery.candidates.add(&session.row.held.origins_only()), inbox)
+            }
             (ToolKind::Write { .. } | ToolKind::Fetch { .. }, _) => {}
             (ToolKind::Read { .. }, _) if inbox.whole.is_empty() => {}
             _ => delivery.load = inbox,
@@ -53,14 +56,25 @@ impl State {
 
     /// Exposes the session to what the text confirms of these origins. Returns whether there was any.
     pub(super) fn confirm_text(&mut self, id: SessionId, text: &PhraseSet, mark: &Mark) -> bool {
-        let Some(session) = self.flow.sessions.get(&id).filter(|session| session.rules.policy.provenance_enabled()) else { return false };
+        let Some(session) = self.flow.sessions.get(&id).filter(|session| session.rules.policy.provenance_enabled())
+        else {
+            return false;
+        };
         let in_full = session.met_in_full.clone();
         let mut candidates = self.flow.origins.candidates(mark);
         candidates.retain(|origin| !in_full.has(*origin));
         let confirmed = self.flow.confirm(text, &candidates);
         for shared in &confirmed {
             self.flow.hold(id, &Mark::of_origin(shared.origin));
-            self.flow.expose(id, Exposure { origin: shared.origin, edge: None, at: self.flow.now, phrases: Some(shared.phrases.clone()) });
+            self.flow.expose(
+                id,
+                Exposure {
+                    origin: shared.origin,
+                    edge: None,
+                    at: self.flow.now,
+                    phrases: Some(shared.phrases.clone()),
+                },
+            );
         }
         !confirmed.is_empty()
     }
@@ -68,7 +82,10 @@ impl State {
     fn receive(&mut self, id: SessionId, origin: OriginId, phrases: &Arc<PhraseSet>, in_full: bool) {
         self.flow.teach(origin, phrases);
         self.flow.hold(id, &Mark::of_origin(origin));
-        self.flow.expose(id, Exposure { origin, edge: None, at: self.flow.now, phrases: (!in_full).then(|| phrases.clone()) });
+        self.flow.expose(
+            id,
+            Exposure { origin, edge: None, at: self.flow.now, phrases: (!in_full).then(|| phrases.clone()) },
+        );
     }
 }
 
@@ -78,7 +95,9 @@ fn source(call: &ToolCall, hosts: &[Destination]) -> String {
         ToolKind::Fetch { urls } => urls.first().and_then(|url| url.split(['?', '#']).next()?.splitn(4, '/').nth(3)),
         _ => None,
     };
-    let place = hosts.first().map(|first| format!(" {}{}", first.host, path.map(|path| format!("/{path:.120}")).unwrap_or_default()));
+    let place = hosts
+        .first()
+        .map(|first| format!(" {}{}", first.host, path.map(|path| format!("/{path:.120}")).unwrap_or_default()));
     format!("{}{}", call.name, place.unwrap_or_default())
 }
 
@@ -91,10 +110,22 @@ impl Engine {
         tokio::task::spawn_blocking(move || key.phrases(text.as_bytes())).await.unwrap_or_default()
     }
 
-    pub(super) async fn after(&self, id: SessionId, cwd: &Path, call: &ToolCall, open: Option<Rc<Call>>, result: String) -> Option<(Verdict, Answer)> {
+    pub(super) async fn after(
+        &self,
+        id: SessionId,
+        cwd: &Path,
+        call: &ToolCall,
+        open: Option<Rc<Call>>,
+        result: String,
+    ) -> Option<(Verdict, Answer)> {
         let lessons = self.state().flow.lessons_of(id);
         self.settle(lessons, PATIENCE / 4).await;
-        let (rules, home, agent) = self.state().flow.sessions.get(&id).map(|session| (session.rules.clone(), session.home.clone(), session.row.key.agent.clone()))?;
+        let (rules, home, agent) = self
+            .state()
+            .flow
+            .sessions
+            .get(&id)
+            .map(|session| (session.rules.clone(), session.home.clone(), session.row.key.agent.clone()))?;
         let delivery = self.state().delivery(id, &call.kind, open.as_deref(), result.is_empty());
         let analysis = match &call.kind {
             ToolKind::Shell { .. } if delivery.was_watched && delivery.load.whole.is_empty() => Default::default(),
@@ -106,10 +137,12 @@ impl Engine {
             tool: call.name.clone(),
             phase: Phase::After,
             fetched: analysis.fetches && !result.is_empty(),
-            local_only: !analysis.destinations.is_empty() && analysis.destinations.iter().all(|destination| destination.local),
+            local_only: !analysis.destinations.is_empty()
+                && analysis.destinations.iter().all(|destination| destination.local),
             ..Facts::default()
         };
-        let is_untrusted = rules.policy.enabled() && rules.policy.classify(&agent, &facts).tags.contains(Tag::UNTRUSTED_CONTENT);
+        let is_untrusted =
+            rules.policy.enabled() && rules.policy.classify(&agent, &facts).tags.contains(Tag::UNTRUSTED_CONTENT);
         let mut is_confirmed = false;
         if !result.is_empty() && (is_untrusted || is_download || !delivery.candidates.is_empty()) {
             // What the agent wrote in the call is its own, even if the result echoes it.
@@ -118,7 +151,8 @@ impl Engine {
             if is_download {
                 let downloaded = self.without_others(text, &delivery.load).await;
                 let mut state = self.state();
-                let live: Vec<_> = delivery.load.whole.iter().copied().filter(|origin| state.flow.origins.is_live(*origin)).collect();
+                let live: Vec<_> =
+                    delivery.load.whole.iter().copied().filter(|origin| state.flow.origins.is_live(*origin)).collect();
                 live.iter().for_each(|origin| state.receive(id, *origin, &downloaded, false));
                 is_confirmed |= !live.is_empty();
             } else if is_untrusted && !text.is_empty() {
@@ -131,7 +165,8 @@ impl Engine {
         facts.flow = state.flow_tags(id, &delivery.load.gathered, is_confirmed);
         let judged = state.judge(id, facts, None, Verdicts::All)?;
         state.report_crossings(id, &call.name, open.as_ref().map_or(&[], |open| &open.named));
-        let brought = judged.decision.tags.iter().chain(open.iter().flat_map(|open| &open.tags)).filter(|tag| tag.travels());
+        let brought =
+            judged.decision.tags.iter().chain(open.iter().flat_map(|open| &open.tags)).filter(|tag| tag.travels());
         let brought = Mark::new(delivery.load.gathered.origins().to_vec(), brought.cloned().collect());
         state.flow.hold(id, &brought);
         Some((judged.decision.verdict, Answer { to_user: judged.explanation("this result"), ..Answer::default() }))
@@ -140,6 +175,9 @@ impl Engine {
     async fn without_others(&self, text: Arc<PhraseSet>, load: &Load) -> Arc<PhraseSet> {
         let Some(lane) = load.others.first().map(|file| Lane::Filesystem(file.id.filesystem)) else { return text };
         let (files, key, others, mixed) = (self.files.clone(), self.key.clone(), load.others.clone(), (*text).clone());
-        self.workers.run(lane, move || content::without_others(&*files, &key, mixed, &others)).await.map_or(text, Arc::new)
+        self.workers
+            .run(lane, move || content::without_others(&*files, &key, mixed, &others))
+            .await
+            .map_or(text, Arc::new)
     }
 }

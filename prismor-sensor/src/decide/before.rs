@@ -57,8 +57,20 @@ impl State {
 }
 
 impl Engine {
-    pub(super) async fn before(&self, id: SessionId, peer: Peer, cwd: &Path, call: &ToolCall, call_id: String) -> Option<(Verdict, Answer)> {
-        let (rules, home, agent) = self.state().flow.sessions.get(&id).map(|session| (session.rules.clone(), session.home.clone(), session.row.key.agent.clone()))?;
+    pub(super) async fn before(
+        &self,
+        id: SessionId,
+        peer: Peer,
+        cwd: &Path,
+        call: &ToolCall,
+        call_id: String,
+    ) -> Option<(Verdict, Answer)> {
+        let (rules, home, agent) = self
+            .state()
+            .flow
+            .sessions
+            .get(&id)
+            .map(|session| (session.rules.clone(), session.home.clone(), session.row.key.agent.clone()))?;
         let mut analysis = rules.tables.analyse(call, &Place { cwd, home: &home });
         let inputs = self.read_inputs(id, peer, &call.name, &analysis.inputs, cwd).await;
         analysis.acts.extend(inputs.acts);
@@ -91,8 +103,18 @@ impl Engine {
         let command = matches!(call.kind, ToolKind::Shell { .. }).then(|| Command {
             asked_for,
             runs_a_download,
-            scripts: analysis.inputs.into_iter().filter(|input| input.role == InputRole::Script).map(|input| input.path).collect(),
-            hosts: analysis.destinations.into_iter().filter(|destination| !destination.local).map(|destination| destination.host).collect(),
+            scripts: analysis
+                .inputs
+                .into_iter()
+                .filter(|input| input.role == InputRole::Script)
+                .map(|input| input.path)
+                .collect(),
+            hosts: analysis
+                .destinations
+                .into_iter()
+                .filter(|destination| !destination.local)
+                .map(|destination| destination.host)
+                .collect(),
         });
         let session = state.flow.sessions.get_mut(&id)?;
         session.calls.retain(|other| other.id != call_id);
@@ -102,7 +124,15 @@ impl Engine {
             session.calls.remove(0);
         }
         let (text, tags) = (call_text(call).into(), judged.decision.tags);
-        session.calls.push(Rc::new(Call { id: call_id, session: id, text, command, tags, named: inputs.paths, trail: RefCell::default() }));
+        session.calls.push(Rc::new(Call {
+            id: call_id,
+            session: id,
+            text,
+            command,
+            tags,
+            named: inputs.paths,
+            trail: RefCell::default(),
+        }));
         Some((verdict, answer))
     }
 }

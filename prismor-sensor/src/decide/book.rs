@@ -74,7 +74,9 @@ pub enum Verdicts {
 
 impl State {
     pub(super) fn book(&mut self, id: SessionId) -> &mut Book {
-        self.books.entry(id).or_insert_with(|| Book { ledger: self.store.ledger(id).unwrap_or_default(), ..Book::default() })
+        self.books
+            .entry(id)
+            .or_insert_with(|| Book { ledger: self.store.ledger(id).unwrap_or_default(), ..Book::default() })
     }
 
     pub fn notify(&mut self, id: SessionId, notice: String) {
@@ -105,15 +107,26 @@ impl State {
         } += 1;
         let mut judged = Judged { finding: None, story: None, steer, session: title, decision };
         if let Some(hit) = &judged.decision.hit {
-            let source = judged.steer.as_ref().map(|steer| (steer.origin, steer.edge)).or_else(|| self.latest_exposure(id, hit));
+            let source =
+                judged.steer.as_ref().map(|steer| (steer.origin, steer.edge)).or_else(|| self.latest_exposure(id, hit));
             judged.story = source.and_then(|(origin, edge)| {
                 self.commit();
                 chain::story(self.store.connection(), id.0, origin.0, edge.map(|edge| edge.0)).ok()
             });
             let finding = Finding::for_hit(&key.name, index, &facts, hit, judged.chain().as_deref());
             let edge = judged.story.as_ref().and_then(|story| story.last_edge).map(EdgeId);
-            let (tool, verdict, origin) = (facts.tool.clone(), judged.decision.verdict, source.map(|(origin, _)| origin));
-            judged.finding = Some(self.file_finding(FindingRow { id: 0, at: self.flow.now, session: id, tool, verdict, origin, edge, finding }));
+            let (tool, verdict, origin) =
+                (facts.tool.clone(), judged.decision.verdict, source.map(|(origin, _)| origin));
+            judged.finding = Some(self.file_finding(FindingRow {
+                id: 0,
+                at: self.flow.now,
+                session: id,
+                tool,
+                verdict,
+                origin,
+                edge,
+                finding,
+            }));
         }
         let tags = if judged.decision.recorded { judged.decision.tags.clone() } else { TagSet::new() };
         self.enter(id, facts, tags, judged.decision.verdict);
@@ -166,20 +179,35 @@ impl State {
 
     /// Gives a finding for each file of another session's that this one has read since the last call.
     pub(super) fn report_crossings(&mut self, id: SessionId, tool: &str, already: &[Arc<Path>]) {
-        let Some(session) = self.flow.sessions.get_mut(&id).filter(|session| !session.from_others.is_empty()) else { return };
-        let (mut arrivals, reader, name) = (std::mem::take(&mut session.from_others), session.title(), session.row.key.name.clone());
+        let Some(session) = self.flow.sessions.get_mut(&id).filter(|session| !session.from_others.is_empty()) else {
+            return;
+        };
+        let (mut arrivals, reader, name) =
+            (std::mem::take(&mut session.from_others), session.title(), session.row.key.name.clone());
         if !session.rules.policy.enabled() || !session.rules.policy.provenance_enabled() {
             return;
         }
         arrivals.sort_by(|one, other| one.path.cmp(&other.path));
         arrivals.dedup_by(|one, other| one.path == other.path);
         let index = self.book(id).ledger.next_index().saturating_sub(1);
-        for arrival in arrivals.into_iter().filter(|arrival| !already.contains(&arrival.path)).take(MAX_CROSSINGS_A_CALL) {
+        for arrival in
+            arrivals.into_iter().filter(|arrival| !already.contains(&arrival.path)).take(MAX_CROSSINGS_A_CALL)
+        {
             let stored = || chain::title(self.store.connection(), arrival.writer.0).unwrap_or_default();
             let writer = self.flow.sessions.get(&arrival.writer).map_or_else(stored, |session| session.title());
-            let finding = Finding::cross_agent_flow(&name, index, &format!("{writer} -> {} -> {reader}", arrival.path.display()));
+            let finding =
+                Finding::cross_agent_flow(&name, index, &format!("{writer} -> {} -> {reader}", arrival.path.display()));
             let (tool, edge) = (tool.into(), Some(arrival.edge));
-            self.file_finding(FindingRow { id: 0, at: self.flow.now, session: id, tool, verdict: Verdict::Allow, origin: None, edge, finding });
+            self.file_finding(FindingRow {
+                id: 0,
+                at: self.flow.now,
+                session: id,
+                tool,
+                verdict: Verdict::Allow,
+                origin: None,
+                edge,
+                finding,
+            });
         }
     }
 }

@@ -22,7 +22,8 @@ const LOG_QUEUE: usize = 4096;
 
 /// Names come from strangers, so they must not start a line of their own or drive a terminal.
 fn tame(text: &str, most: usize) -> String {
-    let escape = |letter: char| if matches!(letter, '"' | '\'') { letter.into() } else { letter.escape_debug().to_string() };
+    let escape =
+        |letter: char| if matches!(letter, '"' | '\'') { letter.into() } else { letter.escape_debug().to_string() };
     text.chars().take(most).map(escape).collect()
 }
 
@@ -71,7 +72,9 @@ impl Judged {
     fn advice(&self, cause: &Cause) -> String {
         let stop = "Do not retry it or work around it. Tell the user, and go on with the rest of the task.";
         match (&self.steer, cause) {
-            (_, Cause::Clearance(_)) => format!("{stop} They can pick a cleared destination, or lower the label with `prismor-sensor trust`."),
+            (_, Cause::Clearance(_)) => {
+                format!("{stop} They can pick a cleared destination, or lower the label with `prismor-sensor trust`.")
+            }
             (Some(steer), _) => format!(
                 "{stop} If they do want it, they can type the command in a prompt, or run `prismor-sensor trust origin:{}` in their own terminal.",
                 steer.origin.0
@@ -89,13 +92,21 @@ impl FindingsLog {
     /// Returns how an earlier append went, if one has finished.
     fn append(&mut self, path: PathBuf, line: Vec<u8>) -> Option<io::Result<()>> {
         let (lines, outcomes) = self.0.get_or_insert_with(|| {
-            let ((lines, queue), (report, outcomes)) = (sync_channel::<(PathBuf, Vec<u8>)>(LOG_QUEUE), sync_channel(LOG_QUEUE));
+            let ((lines, queue), (report, outcomes)) =
+                (sync_channel::<(PathBuf, Vec<u8>)>(LOG_QUEUE), sync_channel(LOG_QUEUE));
             // Opened for each line, so that the file can be rotated.
-            let write = |(path, line): (PathBuf, Vec<u8>)| OpenOptions::new().append(true).create(true).mode(0o600).open(path)?.write_all(&line);
-            _ = std::thread::Builder::new().spawn(move || queue.into_iter().for_each(|entry| _ = report.try_send(write(entry))));
+            let write = |(path, line): (PathBuf, Vec<u8>)| {
+                OpenOptions::new().append(true).create(true).mode(0o600).open(path)?.write_all(&line)
+            };
+            _ = std::thread::Builder::new()
+                .spawn(move || queue.into_iter().for_each(|entry| _ = report.try_send(write(entry))));
             (lines, outcomes)
         });
-        lines.try_send((path, line)).err().map(|_| Err(io::ErrorKind::WouldBlock.into())).or_else(|| outcomes.try_iter().last())
+        lines
+            .try_send((path, line))
+            .err()
+            .map(|_| Err(io::ErrorKind::WouldBlock.into()))
+            .or_else(|| outcomes.try_iter().last())
     }
 }
 
@@ -124,10 +135,22 @@ impl State {
             let key = self.flow.sessions.get(&row.session).map(|session| &session.row.key);
             let (uid, agent, session) = (key.map(|key| key.uid), key.map(|key| &*key.agent), key.map(|key| &*key.name));
             let ts = row.at / crate::flow::SECOND;
-            let line = LogLine { number: row.id, ts, uid, agent, session, tool: &row.tool, verdict: row.verdict, finding: &row.finding };
+            let line = LogLine {
+                number: row.id,
+                ts,
+                uid,
+                agent,
+                session,
+                tool: &row.tool,
+                verdict: row.verdict,
+                finding: &row.finding,
+            };
             let line = serde_json::to_string(&line).unwrap_or_default() + "\n";
             if let Some(outcome) = self.findings_log.append(path.clone(), line.into()) {
-                self.report(Trouble::FindingsLog, outcome.err().map(|error| format!("{} cannot be written: {error}", path.display())));
+                self.report(
+                    Trouble::FindingsLog,
+                    outcome.err().map(|error| format!("{} cannot be written: {error}", path.display())),
+                );
             }
         }
         self.backlog.push(Entry::Finding(Box::new(row)));

@@ -30,7 +30,14 @@ impl State {
         host.map_or(&[], |host| &host.sessions)
     }
 
-    fn open_under(&mut self, host: Option<Pid>, mut key: SessionKey, hookless: bool, cwd: &Path, home: PathBuf) -> Binding {
+    fn open_under(
+        &mut self,
+        host: Option<Pid>,
+        mut key: SessionKey,
+        hookless: bool,
+        cwd: &Path,
+        home: PathBuf,
+    ) -> Binding {
         if let Some(pid) = host {
             self.adopted.extend(self.flow.adopt(pid, hookless, &mut *self.capture));
         }
@@ -65,7 +72,15 @@ impl State {
 }
 
 impl Engine {
-    async fn bind(&self, peer: Peer, caller: Caller, agent: &str, name: &str, cwd: &Path, hookless: bool) -> Result<Binding, Refusal> {
+    async fn bind(
+        &self,
+        peer: Peer,
+        caller: Caller,
+        agent: &str,
+        name: &str,
+        cwd: &Path,
+        hookless: bool,
+    ) -> Result<Binding, Refusal> {
         if name.len() > MAX_NAME_BYTES {
             return Err(RefusalCode::TooLarge.because(format!("the session id is longer than {MAX_NAME_BYTES} bytes")));
         }
@@ -75,7 +90,8 @@ impl Engine {
             let host = match caller {
                 Caller::Host(host) => state.flow.hosts.get(&host),
                 Caller::Inside { session, agent } => {
-                    let is_named = |id: &&SessionId| state.flow.sessions.get(id).is_some_and(|other| other.row.key.name == name);
+                    let is_named =
+                        |id: &&SessionId| state.flow.sessions.get(id).is_some_and(|other| other.row.key.name == name);
                     if agent.is_none() || state.siblings(session).iter().any(|id| is_named(&id)) {
                         return Ok(Binding { session, is_genuine: false, speaks_for_user: false });
                     }
@@ -85,8 +101,13 @@ impl Engine {
             };
             key.parent = host.and_then(|host| host.parent);
             let home = state.flow.session_by_key(&key).map(|session| session.home.clone());
-            if home.is_none() && state.flow.sessions.values().filter(|session| session.row.key.uid == peer.uid).count() >= MAX_SESSIONS_OF_A_USER {
-                return Err(RefusalCode::TooMany.because(format!("this user has {MAX_SESSIONS_OF_A_USER} sessions open")));
+            if home.is_none()
+                && state.flow.sessions.values().filter(|session| session.row.key.uid == peer.uid).count()
+                    >= MAX_SESSIONS_OF_A_USER
+            {
+                return Err(
+                    RefusalCode::TooMany.because(format!("this user has {MAX_SESSIONS_OF_A_USER} sessions open"))
+                );
             }
             home
         };
@@ -108,7 +129,9 @@ impl Engine {
     pub async fn run(&self, peer: Peer, agent: &str) -> Result<String, Refusal> {
         agent.parse::<Tag>().map_err(|error| RefusalCode::Malformed.because(format!("bad agent name: {error}")))?;
         let cwd = std::fs::read_link(format!("/proc/{}/cwd", peer.pid.0));
-        let cwd = cwd.map_err(|_| RefusalCode::Forbidden.because("the daemon cannot see this process: it is in another PID namespace"))?;
+        let cwd = cwd.map_err(|_| {
+            RefusalCode::Forbidden.because("the daemon cannot see this process: it is in another PID namespace")
+        })?;
         let name = {
             let mut state = self.state();
             state.drain();
@@ -119,8 +142,15 @@ impl Engine {
         Ok(name)
     }
 
-    pub async fn hook(&self, peer: Peer, agent: Agent, payload: &str, is_new_connection: bool) -> Result<HookReply, Refusal> {
-        let HookEvent { session, cwd, name, kind } = agent.parse(payload).map_err(|error| RefusalCode::Malformed.because(error))?;
+    pub async fn hook(
+        &self,
+        peer: Peer,
+        agent: Agent,
+        payload: &str,
+        is_new_connection: bool,
+    ) -> Result<HookReply, Refusal> {
+        let HookEvent { session, cwd, name, kind } =
+            agent.parse(payload).map_err(|error| RefusalCode::Malformed.because(error))?;
         let caller = {
             let mut state = self.state();
             state.drain();
@@ -130,7 +160,8 @@ impl Engine {
         let id = binding.session;
         self.state().flow.touch(id);
         self.refresh_rules(id, peer, &cwd, is_new_connection).await;
-        let can_tell = binding.is_genuine && matches!(kind, EventKind::Before { .. } | EventKind::After { .. } | EventKind::Prompt { .. });
+        let can_tell = binding.is_genuine
+            && matches!(kind, EventKind::Before { .. } | EventKind::After { .. } | EventKind::Prompt { .. });
         let tells_model = can_tell && (agent != Agent::Gemini || !matches!(kind, EventKind::Before { .. }));
         let (verdict, mut answer) = self.event(&binding, peer, &cwd, kind).await.unwrap_or_default();
         let mut state = self.state();
@@ -150,17 +181,25 @@ impl Engine {
     async fn event(&self, binding: &Binding, peer: Peer, cwd: &Path, kind: EventKind) -> Option<(Verdict, Answer)> {
         let id = binding.session;
         match kind {
-            EventKind::Before { call, id: given } => return self.before(id, peer, cwd, &call, call_id(&call, given)).await,
+            EventKind::Before { call, id: given } => {
+                return self.before(id, peer, cwd, &call, call_id(&call, given)).await;
+            }
             EventKind::After { call, id: given, result } => {
                 let given = call_id(&call, given);
                 let open = {
                     let mut state = self.state();
                     let calls = &mut state.flow.sessions.get_mut(&id)?.calls;
-                    calls.iter().position(|open| open.id == given).filter(|_| binding.is_genuine).map(|index| calls.remove(index))
+                    calls
+                        .iter()
+                        .position(|open| open.id == given)
+                        .filter(|_| binding.is_genuine)
+                        .map(|index| calls.remove(index))
                 };
                 return self.after(id, cwd, &call, open, result).await;
             }
-            EventKind::Prompt { typed, injected } if binding.is_genuine => return self.prompt(binding, typed, injected).await,
+            EventKind::Prompt { typed, injected } if binding.is_genuine => {
+                return self.prompt(binding, typed, injected).await;
+            }
             EventKind::Start { source: StartSource::Fork } if binding.is_genuine => self.state().fork_session(id),
             EventKind::End if binding.is_genuine => self.state().flow.end_session(id),
             EventKind::TurnEnd if binding.is_genuine => self.state().flow.sessions.get_mut(&id)?.calls.clear(),
@@ -171,14 +210,20 @@ impl Engine {
 
     async fn prompt(&self, binding: &Binding, typed: String, injected: String) -> Option<(Verdict, Answer)> {
         let id = binding.session;
-        let (typed, injected) = if binding.speaks_for_user { (typed, injected) } else { (String::new(), typed + "\n" + &injected) };
+        let (typed, injected) =
+            if binding.speaks_for_user { (typed, injected) } else { (String::new(), typed + "\n" + &injected) };
         self.state().book(id).note_prompt(&typed);
         let (typed, injected) = (self.phrases(typed).await, self.phrases(injected).await);
         let mut state = self.state();
         state.flow.note_prompt(id, typed);
         let held = state.flow.sessions.get(&id)?.row.held.origins_only();
         let flow = state.confirm_text(id, &injected, &held).then(Tag::untrusted_content).into_iter().collect();
-        let judged = state.judge(id, Facts { tool: "prompt".into(), phase: Phase::Input, flow, ..Facts::default() }, None, Verdicts::All)?;
+        let judged = state.judge(
+            id,
+            Facts { tool: "prompt".into(), phase: Phase::Input, flow, ..Facts::default() },
+            None,
+            Verdicts::All,
+        )?;
         let (verdict, explanation) = (judged.decision.verdict, judged.explanation("this prompt"));
         if verdict == Verdict::Deny {
             return Some((verdict, Answer { deny: explanation, ..Answer::default() }));

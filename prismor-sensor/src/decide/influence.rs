@@ -27,7 +27,12 @@ struct Match {
 impl Engine {
     /// The cues of each target of each act that is not everyday work.
     pub(super) fn targets(&self, acts: &[Act]) -> Vec<Vec<Cue>> {
-        let by_target = |act: &Act| act.cues(&self.key).chunk_by(|one, other| one.target == other.target).map(<[Cue]>::to_vec).collect::<Vec<_>>();
+        let by_target = |act: &Act| {
+            act.cues(&self.key)
+                .chunk_by(|one, other| one.target == other.target)
+                .map(<[Cue]>::to_vec)
+                .collect::<Vec<_>>()
+        };
         acts.iter().filter(|act| !act.everyday).flat_map(by_target).collect()
     }
 
@@ -42,8 +47,11 @@ impl Engine {
         let mut matches: Vec<Match> = {
             let flow = &mut self.state().flow;
             let exposed = |cues: Vec<Cue>| {
-                flow.sessions.get(&id).filter(|session| !cues.iter().any(|cue| session.prompted.contains(cue.phrase)))?;
-                let (cue, exposure) = cues.iter().find_map(|cue| Some((cue.clone(), flow.exposure_to(id, cue.phrase)?)))?;
+                flow.sessions
+                    .get(&id)
+                    .filter(|session| !cues.iter().any(|cue| session.prompted.contains(cue.phrase)))?;
+                let (cue, exposure) =
+                    cues.iter().find_map(|cue| Some((cue.clone(), flow.exposure_to(id, cue.phrase)?)))?;
                 Some(Match { cue, spellings: cues.iter().map(|cue| cue.phrase).collect(), exposure })
             };
             targets.into_iter().filter_map(exposed).collect()
@@ -58,9 +66,20 @@ impl Engine {
         let Some(latest) = matches.iter().map(|found| found.exposure.at).max() else { return };
         let mut reads: Vec<(CleanRead, bool)> = {
             let flow = &mut self.state().flow;
-            let earlier = flow.sessions.get(&id).into_iter().flat_map(|session| &session.clean_reads).filter(|read| read.at <= latest);
-            let mut reads: Vec<_> = own_files.iter().map(|read| (read.clone(), true)).chain(earlier.map(|read| (read.clone(), false))).collect();
-            reads.retain(|(read, _)| flow.artifact(read.file.id).is_none_or(|artifact| artifact.row.mark.origins().is_empty()));
+            let earlier = flow
+                .sessions
+                .get(&id)
+                .into_iter()
+                .flat_map(|session| &session.clean_reads)
+                .filter(|read| read.at <= latest);
+            let mut reads: Vec<_> = own_files
+                .iter()
+                .map(|read| (read.clone(), true))
+                .chain(earlier.map(|read| (read.clone(), false)))
+                .collect();
+            reads.retain(|(read, _)| {
+                flow.artifact(read.file.id).is_none_or(|artifact| artifact.row.mark.origins().is_empty())
+            });
             reads
         };
         let mut seen = foldhash::HashSet::default();
@@ -73,10 +92,14 @@ impl Engine {
             for (read, is_own_code) in &reads {
                 let Ok(file) = files.open(read.file.id, &read.file.path, read.file.seen_by) else { continue };
                 let is_as_read = file.metadata().is_ok_and(|found| found.mtime().saturating_mul(SECOND) <= read.at);
-                let Some(bytes) = is_as_read.then(|| content::read(&file, content::MAX_OTHER_BYTES).ok()).flatten() else { continue };
+                let Some(bytes) = is_as_read.then(|| content::read(&file, content::MAX_OTHER_BYTES).ok()).flatten()
+                else {
+                    continue;
+                };
                 let phrases = key.phrases(&bytes);
                 for ((spellings, exposed), familiar) in wanted.iter().zip(&mut familiar) {
-                    *familiar |= (*is_own_code || read.at <= *exposed) && spellings.iter().any(|phrase| phrases.contains(*phrase));
+                    *familiar |= (*is_own_code || read.at <= *exposed)
+                        && spellings.iter().any(|phrase| phrases.contains(*phrase));
                 }
             }
             familiar
@@ -100,7 +123,13 @@ impl Engine {
     pub fn user_named(&self, id: SessionId, acts: &[Act]) -> bool {
         let targets = self.targets(acts);
         let state = self.state();
-        let is_typed = |cues: &Vec<Cue>| state.flow.sessions.get(&id).is_some_and(|session| cues.iter().any(|cue| session.prompted.contains(cue.phrase)));
+        let is_typed = |cues: &Vec<Cue>| {
+            state
+                .flow
+                .sessions
+                .get(&id)
+                .is_some_and(|session| cues.iter().any(|cue| session.prompted.contains(cue.phrase)))
+        };
         !targets.is_empty() && targets.iter().all(is_typed)
     }
 }

@@ -47,7 +47,8 @@ impl Engine {
     /// Finds the file that a person asks about, and brings its mark up to date.
     pub async fn find(&self, peer: Peer, path: &Path) -> io::Result<Input> {
         let (files, named) = (self.files.clone(), path.to_owned());
-        let input = self.workers.run(peer.lane(path), move || open(&peer.view()?, &*files, peer, &named, false)).await??;
+        let input =
+            self.workers.run(peer.lane(path), move || open(&peer.view()?, &*files, peer, &named, false)).await??;
         let lessons = {
             let mut state = self.state();
             state.drain();
@@ -67,26 +68,44 @@ impl Engine {
         let open_all = move || {
             let view = peer.view().ok()?;
             let has_acts = |input: &NamedInput| !matches!(input.role, InputRole::Data | InputRole::Upload);
-            Some(wanted.iter().map(|input| open(&view, &*files, peer, &input.path, has_acts(input)).ok()).collect::<Vec<_>>())
+            Some(
+                wanted
+                    .iter()
+                    .map(|input| open(&view, &*files, peer, &input.path, has_acts(input)).ok())
+                    .collect::<Vec<_>>(),
+            )
         };
         let opened = self.workers.run(lane, open_all).await.ok().flatten().unwrap_or_default();
         let (marked, lessons) = {
             let flow = &mut self.state().flow;
-            let marked: Vec<_> = opened.iter().flatten().filter(|input| flow.met(&input.file, input.stamp)).map(|input| input.file.id).collect();
+            let marked: Vec<_> = opened
+                .iter()
+                .flatten()
+                .filter(|input| flow.met(&input.file, input.stamp))
+                .map(|input| input.file.id)
+                .collect();
             let lessons = if marked.is_empty() { Vec::new() } else { flow.awaited_by(None) };
             (marked, lessons)
         };
         self.settle(lessons, PATIENCE / 4).await;
         self.settle(marked, PATIENCE).await;
         let mut state = self.state();
-        let Some((rules, home)) = state.flow.sessions.get(&id).map(|session| (session.rules.clone(), session.home.clone())) else { return inputs };
+        let Some((rules, home)) =
+            state.flow.sessions.get(&id).map(|session| (session.rules.clone(), session.home.clone()))
+        else {
+            return inputs;
+        };
         for (index, named) in named.iter().enumerate() {
             // A directory, or a file that is not there yet, still has the labels of its name.
             inputs.tags.extend(state.flow.tags_of_name(id, &named.path, false));
             let Some(Some(input)) = opened.get(index) else { continue };
             let (mark, evidence) = state.flow.read_named(id, peer.pid, tool, &input.file, input.stamp);
             inputs.tags.extend(state.flow_tags(id, &mark, evidence >= Evidence::Confirmed));
-            inputs.acts.extend(rules.tables.analyse_input(named, &String::from_utf8_lossy(&input.text), &Place { cwd, home: &home }));
+            inputs.acts.extend(rules.tables.analyse_input(
+                named,
+                &String::from_utf8_lossy(&input.text),
+                &Place { cwd, home: &home },
+            ));
             inputs.paths.push(input.file.path.clone());
         }
         inputs

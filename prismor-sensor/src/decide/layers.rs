@@ -44,7 +44,8 @@ impl SystemPolicy {
     pub fn load(path: PathBuf, mode: Option<Mode>) -> anyhow::Result<Self> {
         let (stamp, file) = (stamp(&path), policies::read(&path)?);
         file.iter().flat_map(PolicyFile::warnings).for_each(|warning| tracing::warn!("{warning}"));
-        let rules = Rules::new(Policy::merge(file.as_ref(), &[], mode)).with_context(|| format!("{} is invalid", path.display()))?;
+        let rules = Rules::new(Policy::merge(file.as_ref(), &[], mode))
+            .with_context(|| format!("{} is invalid", path.display()))?;
         Ok(Self { path, file, rules: Rc::new(rules), mode, stamp, last_good: LruCache::new(1024) })
     }
 
@@ -68,7 +69,11 @@ impl State {
         let path = self.policy.path.clone();
         // An editor that saves by rename leaves the file missing for a moment, and that must not lift enforcement.
         let is_missing = seen.is_none() && self.policy.file.is_some() && !even_if_unchanged;
-        let loaded = if is_missing { Err(anyhow::anyhow!("{} has gone", path.display())) } else { SystemPolicy::load(path, self.policy.mode) };
+        let loaded = if is_missing {
+            Err(anyhow::anyhow!("{} has gone", path.display()))
+        } else {
+            SystemPolicy::load(path, self.policy.mode)
+        };
         match loaded {
             Ok(SystemPolicy { file, rules, .. }) => {
                 tracing::info!("the policy was reloaded");
@@ -94,14 +99,26 @@ impl State {
 
 type Changed = (Vec<(PathBuf, Option<Stamp>)>, Vec<anyhow::Result<Option<PolicyFile>>>);
 
-fn read_if_changed(view: &View, home: &Path, places: [PathBuf; 2], known: &[(PathBuf, Option<Stamp>)]) -> Option<Changed> {
-    let workspace = |place: &Path| place.ancestors().find(|above| view.exists(&above.join(".git"))).unwrap_or(place).join(LOWER_POLICY);
+fn read_if_changed(
+    view: &View,
+    home: &Path,
+    places: [PathBuf; 2],
+    known: &[(PathBuf, Option<Stamp>)],
+) -> Option<Changed> {
+    let workspace = |place: &Path| {
+        place.ancestors().find(|above| view.exists(&above.join(".git"))).unwrap_or(place).join(LOWER_POLICY)
+    };
     let mut paths = vec![home.join(LOWER_POLICY)];
     for path in places.iter().filter(|place| place.is_absolute()).map(|place| workspace(place)) {
         paths.extend((!paths.contains(&path)).then_some(path));
     }
     let found = |path: &Path| view.find(path).and_then(|file| file.metadata()).ok().as_ref().map(Stamp::of);
-    let seen: Vec<_> = paths.into_iter().filter(|path| view.exists(path)).filter_map(|path| Some((Some(found(&path)?), path))).map(|(stamp, path)| (path, stamp)).collect();
+    let seen: Vec<_> = paths
+        .into_iter()
+        .filter(|path| view.exists(path))
+        .filter_map(|path| Some((Some(found(&path)?), path)))
+        .map(|(stamp, path)| (path, stamp))
+        .collect();
     let read = |(path, _): &(PathBuf, _)| policies::read_with(path, |path| view.open(path));
     (seen != known).then(|| (seen.clone(), seen.iter().map(read).collect()))
 }
@@ -113,7 +130,11 @@ impl Engine {
             let mut state = self.state();
             state.reload_policy(false);
             let now = state.flow.now;
-            let Some((home, first)) = state.flow.sessions.get(&id).map(|session| (session.home.clone(), session.row.directory.clone())) else { return };
+            let Some((home, first)) =
+                state.flow.sessions.get(&id).map(|session| (session.home.clone(), session.row.directory.clone()))
+            else {
+                return;
+            };
             let layers = &mut state.book(id).layers;
             if !is_new_connection && now - layers.checked < RECHECK {
                 return;
@@ -136,7 +157,9 @@ impl Engine {
             match read {
                 Ok(Some(file)) => _ = state.policy.last_good.insert(key.clone(), Arc::new(file)),
                 Ok(None) => continue,
-                Err(error) => state.book(id).tell_user(format!("prismor-sensor keeps the last good policy in force: {error:#}")),
+                Err(error) => {
+                    state.book(id).tell_user(format!("prismor-sensor keeps the last good policy in force: {error:#}"))
+                }
             }
             files.extend(state.policy.last_good.get(&key).cloned());
         }

@@ -58,7 +58,10 @@ impl Engine {
         for file in files.into_iter().take_while(|_| started.elapsed() < patience) {
             let Some(look) = self.state().flow.look_at(file).map(Arc::new) else { continue };
             let (files, key, job) = (self.files.clone(), self.key.clone(), look.clone());
-            let seen = self.workers.run(Lane::Filesystem(file.filesystem), move || content::examine(&*files, &key, &job)).await;
+            let seen = self
+                .workers
+                .run(Lane::Filesystem(file.filesystem), move || content::examine(&*files, &key, &job))
+                .await;
             let mut state = self.state();
             // A write during the look must be known before its result is believed.
             state.drain();

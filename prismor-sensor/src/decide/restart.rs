@@ -17,9 +17,12 @@ impl State {
     /// Capture must be running already, so that nothing falls between the gap and the first event.
     pub fn restore(mut capture: Box<dyn Capture>, store: Store, policy: SystemPolicy) -> anyhow::Result<Self> {
         let store = Rc::new(store);
-        let own_program = File::open("/proc/self/exe").and_then(|program| capture.files().identify(program.as_fd())).ok();
+        let own_program =
+            File::open("/proc/self/exe").and_then(|program| capture.files().identify(program.as_fd())).ok();
         let mut flow = Flow::new(store.beginning()?, store.clone(), policy.rules.clone(), own_program);
-        store.each_artifact(|file, marked| flow.restore_artifact(file, marked, &mut *capture)).inspect_err(|error| store.note_failure(error))?;
+        store
+            .each_artifact(|file, marked| flow.restore_artifact(file, marked, &mut *capture))
+            .inspect_err(|error| store.note_failure(error))?;
         let mut state = Self::new(flow, capture, store.clone(), policy)?;
         for row in store.live_sessions()? {
             state.pick_up(row);
@@ -27,7 +30,9 @@ impl State {
         if let Some(start) = store.last_alive()? {
             state.flow.lose(Gap { start, finish: now() });
         }
-        let damage = |aside: &std::path::PathBuf| format!("the store was damaged, so its marks are not in force. It is kept as {}", aside.display());
+        let damage = |aside: &std::path::PathBuf| {
+            format!("the store was damaged, so its marks are not in force. It is kept as {}", aside.display())
+        };
         state.report(Trouble::SetAside, store.set_aside.as_ref().map(damage));
         state.heartbeat();
         state.commit();
@@ -35,7 +40,10 @@ impl State {
     }
 
     fn pick_up(&mut self, row: SessionRow) {
-        let running = row.host.clone().filter(|host| host.boot == proc::boot() && proc::birth(host.process.pid) == Some(host.process));
+        let running = row
+            .host
+            .clone()
+            .filter(|host| host.boot == proc::boot() && proc::birth(host.process.pid) == Some(host.process));
         let Some(host) = running else {
             return self.flow.journal.push(Record::Session(SessionRow { ended: Some(row.last_seen), ..row }));
         };
@@ -65,7 +73,13 @@ impl Engine {
                 let path = user::real_path(&file).ok()?.into();
                 Some((FileRef { id: files.identify(file.as_fd()).ok()?, path, seen_by: Some(pid) }, stamp))
             };
-            let list = move || proc::open_files(pid).into_iter().take(MAX_OPEN_FILES).filter_map(|link| find(pid, link)).collect::<Vec<_>>();
+            let list = move || {
+                proc::open_files(pid)
+                    .into_iter()
+                    .take(MAX_OPEN_FILES)
+                    .filter_map(|link| find(pid, link))
+                    .collect::<Vec<_>>()
+            };
             for (file, stamp) in self.workers.run(Lane::User(0, pid.0.into()), list).await.unwrap_or_default() {
                 self.state().flow.read_already(pid, &file, stamp);
             }

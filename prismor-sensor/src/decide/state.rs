@@ -23,6 +23,9 @@ const HEARTBEAT: Time = SECOND / 10;
 pub enum Trouble {
     SetAside,
     Store,
+    Sync,
+    Size,
+    Metrics,
     Policy,
     FindingsLog,
     Gate,
@@ -36,7 +39,7 @@ pub struct State {
     pub counters: Counters,
     pub troubles: BTreeMap<Trouble, String>,
     /// Sessions that the gate has yet to hear of, or whose policy or exposure changed.
-    pub to_arm: Vec<SessionId>,
+    pub(super) to_arm: Vec<SessionId>,
     /// Counts commits, so that an idle store is not synced.
     pub commits: u64,
     /// Processes that were running before they were followed.
@@ -50,7 +53,12 @@ pub struct State {
 }
 
 impl State {
-    pub(super) fn new(flow: Flow, capture: Box<dyn Capture>, store: Rc<Store>, policy: SystemPolicy) -> rusqlite::Result<Self> {
+    pub(super) fn new(
+        flow: Flow,
+        capture: Box<dyn Capture>,
+        store: Rc<Store>,
+        policy: SystemPolicy,
+    ) -> rusqlite::Result<Self> {
         Ok(Self {
             last_finding: store.last_id("findings")?,
             flow,
@@ -98,12 +106,19 @@ impl State {
             Err(error) => {
                 self.failed_at = Some(now);
                 let path = self.store.path().display();
-                let message = format!("{path} cannot be written ({error}). Verdicts go on from memory, and a restart would lose them");
+                let message = format!(
+                    "{path} cannot be written ({error}). Verdicts go on from memory, and a restart would lose them"
+                );
                 self.report(Trouble::Store, Some(message));
                 self.shed_backlog();
             }
         }
         self.backlog.is_empty()
+    }
+
+    pub fn take_unarmed(&mut self) -> Vec<SessionId> {
+        self.to_arm.append(&mut self.flow.newly_exposed);
+        std::mem::take(&mut self.to_arm)
     }
 
     pub fn heartbeat(&mut self) {
@@ -122,7 +137,8 @@ impl State {
                 start = start.min(row.updated);
                 !row.mark.tags().is_empty()
             }
-            Entry::Flow(Record::Edge(_) | Record::EdgeEvidence(..) | Record::Process { .. } | Record::Version(_)) | Entry::Alive(_) => false,
+            Entry::Flow(Record::Edge(_) | Record::EdgeEvidence(..) | Record::Process { .. } | Record::Version(_))
+            | Entry::Alive(_) => false,
             _ => true,
         });
         self.backlog.truncate(MAX_BACKLOG / 2);

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use prismor_policy::ifc::{self, InterventionPoint, Shape, Subject};
 use prismor_policy::tag::{Tag, TagSet};
 
 use super::{Engine, Input, Peer};
@@ -19,32 +20,33 @@ fn labels_in<'a>(tags: impl IntoIterator<Item = &'a Tag>) -> TagSet {
 
 impl Engine {
     async fn find_for(&self, peer: Peer, path: &Path) -> Result<Input, Refusal> {
-        self.find(peer, path).await.map_err(|error| {
-            let code = if error.kind() == std::io::ErrorKind::PermissionDenied { RefusalCode::Forbidden } else { RefusalCode::NotFound };
-            code.because(format!("cannot read {path:?}: {error}"))
-        })
+        self.find(peer, path).await.map_err(|error| Refusal::of_file(path, &error))
     }
 
     async fn find_own(&self, peer: Peer, path: &Path) -> Result<Input, Refusal> {
         let input = self.find_for(peer, path).await?;
         let may = peer.uid == 0 || input.owner == peer.uid;
-        may.then_some(input).ok_or_else(|| RefusalCode::Forbidden.because(format!("only its owner or root can change the mark of {path:?}")))
+        may.then_some(input).ok_or_else(|| {
+            RefusalCode::Forbidden.because(format!("only its owner or root can change the mark of {path:?}"))
+        })
     }
 
     fn check_labels(&self, labels: &TagSet) -> Result<(), Refusal> {
         match labels.iter().find(|tag| !tag.is_label()) {
             Some(other) => Err(RefusalCode::Malformed.because(format!("{other} is not a label"))),
-            None if labels.len() > prismor_policy::ifc::MAX_LABELS => Err(RefusalCode::TooLarge.because("there are too many labels")),
+            None if labels.len() > ifc::MAX_LABELS => Err(RefusalCode::TooLarge.because("there are too many labels")),
             None => Ok(()),
         }
     }
 
     pub async fn trust(&self, peer: Peer, subject: TrustSubject, labels: Option<TagSet>) -> Result<Trusted, Refusal> {
         self.state().drain();
-        let is_person = peer.pid.0 != 0 && self.state().flow.processes.get(&peer.pid).is_none_or(|process| process.host().is_none());
+        let is_person = peer.pid.0 != 0
+            && self.state().flow.processes.get(&peer.pid).is_none_or(|process| process.host().is_none());
         // A client that has exited left the table with its session, and whoever inherited its socket is unknown.
         if !is_person || crate::flow::proc::describe(peer.pid).is_none() {
-            return Err(RefusalCode::Forbidden.because("only a person can clear a mark: run this in your own terminal, not through an agent"));
+            return Err(RefusalCode::Forbidden
+                .because("only a person can clear a mark: run this in your own terminal, not through an agent"));
         }
         labels.as_ref().map(|labels| self.check_labels(labels)).transpose()?;
         let cleared = match subject {
@@ -60,12 +62,19 @@ impl Engine {
         match state.store.owner_of_origin(origin).map_err(failed)? {
             None => return Err(RefusalCode::NotFound.because(format!("there is no origin {}", origin.0))),
             Some(owner) if peer.uid != 0 && owner != peer.uid => {
-                return Err(RefusalCode::Forbidden.because("another user's session met this origin: trust the file, or ask root"));
+                return Err(RefusalCode::Forbidden
+                    .because("another user's session met this origin: trust the file, or ask root"));
             }
             Some(_) => {}
         }
         let cleared: TagSet = state.flow.origins.retire(origin).then(Tag::untrusted_content).into_iter().collect();
-        let entry = Entry::Trust { at: state.flow.now, uid: peer.uid, artifact: None, origin: Some(origin), cleared: cleared.clone() };
+        let entry = Entry::Trust {
+            at: state.flow.now,
+            uid: peer.uid,
+            artifact: None,
+            origin: Some(origin),
+            cleared: cleared.clone(),
+        };
         state.backlog.push(entry);
         Ok(cleared)
     }
@@ -83,7 +92,11 @@ impl Engine {
         let Some((artifact, before)) = state.flow.remark(&input.file, change) else { return Ok(TagSet::new()) };
         let mut cleared = before.tags() - change(&before).tags();
         if labels.is_none() && evidence != Evidence::None {
-            cleared.insert(if evidence >= Evidence::Confirmed { Tag::untrusted_content() } else { Tag::possible_untrusted() });
+            cleared.insert(if evidence >= Evidence::Confirmed {
+                Tag::untrusted_content()
+            } else {
+                Tag::possible_untrusted()
+            });
         }
         // For the sessions that have read it already, it is as if their user had typed it.
         for session in state.store.sessions_that_met(artifact, peer.uid).map_err(failed)? {
@@ -92,7 +105,13 @@ impl Engine {
                 state.flow.journal.push(Record::Prompt(session, phrases.clone()));
             }
         }
-        let entry = Entry::Trust { at: state.flow.now, uid: peer.uid, artifact: Some(artifact), origin: None, cleared: cleared.clone() };
+        let entry = Entry::Trust {
+            at: state.flow.now,
+            uid: peer.uid,
+            artifact: Some(artifact),
+            origin: None,
+            cleared: cleared.clone(),
+        };
         state.backlog.push(entry);
         Ok(cleared)
     }
@@ -104,15 +123,37 @@ impl Engine {
             Labelled::Session(name) => return self.session_labels(peer, &name, added),
             Labelled::Path(path) => path.0,
         };
-        let input = if added.is_empty() { self.find_for(peer, &path).await? } else { self.find_own(peer, &path).await? };
+        let input =
+            if added.is_empty() { self.find_for(peer, &path).await? } else { self.find_own(peer, &path).await? };
         let home = self.workers.run(peer.lane(Path::new("~")), move || peer.home()).await.unwrap_or_default();
         let mut state = self.state();
         if !added.is_empty() {
             state.flow.remark(&input.file, |mark| Mark::new(mark.origins().to_vec(), mark.tags() | &added));
         }
-        let mut labels = state.flow.artifact(input.file.id).map(|artifact| labels_in(artifact.row.mark.tags())).unwrap_or_default();
-        labels.extend(state.policy.rules.policy.ifc().into_iter().flat_map(|ifc| ifc.path_labels(&input.file.path, &home)));
+        let mut labels =
+            state.flow.artifact(input.file.id).map(|artifact| labels_in(artifact.row.mark.tags())).unwrap_or_default();
+        labels.extend(
+            state.policy.rules.policy.ifc().into_iter().flat_map(|ifc| ifc.path_labels(&input.file.path, &home)),
+        );
         Ok(Labels { labels, session: None })
+    }
+
+    pub async fn snapshot(
+        &self,
+        peer: Peer,
+        of: Labelled,
+        point: &InterventionPoint,
+        shape: Shape,
+    ) -> Result<serde_json::Value, Refusal> {
+        let Labels { labels, session } = self.labels(peer, of, TagSet::new()).await?;
+        let ((agent, session), timestamp) = (session.unwrap_or_default(), jiff::Timestamp::now().to_string());
+        let settings = self.state().policy.rules.policy.ifc().cloned().unwrap_or_default();
+        Ok(ifc::snapshot(
+            &settings,
+            Subject { agent: &agent, session: &session, labels: &labels, timestamp: &timestamp },
+            point,
+            shape,
+        ))
     }
 
     fn session_labels(&self, peer: Peer, name: &str, added: TagSet) -> Result<Labels, Refusal> {
@@ -120,7 +161,8 @@ impl Engine {
         state.drain();
         state.commit();
         let found = Store::sessions_named(state.store.connection(), peer.uid, Some(name), 1).map_err(failed)?.pop();
-        let SessionRow { key, directory, .. } = found.ok_or_else(|| RefusalCode::NotFound.because(format!("you have no session named {name:?}")))?;
+        let SessionRow { key, directory, .. } =
+            found.ok_or_else(|| RefusalCode::NotFound.because(format!("you have no session named {name:?}")))?;
         let id = state.flow.open_session(key.clone(), directory, Default::default());
         state.enter_loaded(id);
         if !added.is_empty() {

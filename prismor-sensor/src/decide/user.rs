@@ -31,7 +31,10 @@ impl Peer {
     /// Blocks: names may come from the network.
     pub fn home(&self) -> PathBuf {
         let environment = procfs::process::Process::new(self.pid.0 as i32).and_then(|process| process.environ());
-        let named = environment.ok().and_then(|mut variables| variables.remove(std::ffi::OsStr::new("HOME"))).map(PathBuf::from);
+        let named = environment
+            .ok()
+            .and_then(|mut variables| variables.remove(std::ffi::OsStr::new("HOME")))
+            .map(PathBuf::from);
         let is_own = |home: &PathBuf| home.is_absolute() && home.metadata().is_ok_and(|found| found.uid() == self.uid);
         let listed = || Some(User::from_uid(Uid::from_raw(self.uid)).ok()??.dir);
         named.filter(is_own).or_else(listed).unwrap_or_else(|| "/nonexistent".into())
@@ -39,7 +42,9 @@ impl Peer {
 
     /// For a worker thread.
     pub fn view(&self) -> io::Result<View> {
-        let directory = |name| open(format!("/proc/{}/{name}", self.pid.0).as_str(), OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty());
+        let directory = |name| {
+            open(format!("/proc/{}/{name}", self.pid.0).as_str(), OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty())
+        };
         // A client in a PID namespace that we cannot see into has no entry in /proc.
         let root = directory("root").or_else(|_| open("/", OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty()))?;
         Ok(View { peer: *self, root })
@@ -58,7 +63,8 @@ impl View {
         if path.is_absolute() {
             return self.as_user(|| Ok(openat2(&self.root, path, how.resolve(ResolveFlag::RESOLVE_IN_ROOT))?.into()));
         }
-        let cwd = open(format!("/proc/{}/cwd", self.peer.pid.0).as_str(), OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty())?;
+        let cwd =
+            open(format!("/proc/{}/cwd", self.peer.pid.0).as_str(), OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty())?;
         self.as_user(|| Ok(openat2(&cwd, path, how.resolve(ResolveFlag::RESOLVE_NO_MAGICLINKS))?.into()))
     }
 
@@ -68,7 +74,9 @@ impl View {
         if !found.metadata()?.is_file() {
             return Err(io::Error::new(io::ErrorKind::InvalidInput, "it is not a regular file"));
         }
-        self.as_user(|| Ok(open(&link_to(&found), OFlag::O_RDONLY | OFlag::O_NONBLOCK | OFlag::O_CLOEXEC, Mode::empty())?.into()))
+        self.as_user(|| {
+            Ok(open(&link_to(&found), OFlag::O_RDONLY | OFlag::O_NONBLOCK | OFlag::O_CLOEXEC, Mode::empty())?.into())
+        })
     }
 
     /// Whether anything is there. It needs no rights, so its answer must not reach the client.
@@ -82,7 +90,9 @@ impl View {
             return act();
         }
         let status = procfs::process::Process::new(self.peer.pid.0 as i32).and_then(|process| process.status());
-        set_thread_groups(&status.ok().filter(|status| status.euid == self.peer.uid).map(|status| status.groups).unwrap_or_default())?;
+        set_thread_groups(
+            &status.ok().filter(|status| status.euid == self.peer.uid).map(|status| status.groups).unwrap_or_default(),
+        )?;
         let (gid, uid) = (setfsgid(Gid::from_raw(self.peer.gid)), setfsuid(Uid::from_raw(self.peer.uid)));
         // setfsuid reports no failure, but a second call returns the id that is in force.
         let took_effect = setfsuid(Uid::from_raw(self.peer.uid)).as_raw() == self.peer.uid;

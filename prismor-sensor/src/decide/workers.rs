@@ -43,8 +43,10 @@ impl Workers {
     fn is_blocked(&self, lane: Lane) -> bool {
         let mut stuck = self.stuck.borrow_mut();
         stuck.retain(|(_, job)| !job.is_finished());
-        let same_user = |other: &Lane| matches!((lane, other), (Lane::User(one, _), Lane::User(other, _)) if one == *other);
-        stuck.iter().any(|(other, _)| *other == lane) || stuck.iter().filter(|(other, _)| same_user(other)).count() >= STUCK_PER_USER
+        let same_user =
+            |other: &Lane| matches!((lane, other), (Lane::User(one, _), Lane::User(other, _)) if one == *other);
+        stuck.iter().any(|(other, _)| *other == lane)
+            || stuck.iter().filter(|(other, _)| same_user(other)).count() >= STUCK_PER_USER
     }
 }
 

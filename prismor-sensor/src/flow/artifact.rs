@@ -188,7 +188,12 @@ impl Artifacts {
         Some(artifact)
     }
 
-    pub fn change_or_create(&mut self, file: &FileRef, archive: &dyn Archive, last: &mut ArtifactId) -> Option<&mut Artifact> {
+    pub fn change_or_create(
+        &mut self,
+        file: &FileRef,
+        archive: &dyn Archive,
+        last: &mut ArtifactId,
+    ) -> Option<&mut Artifact> {
         if self.get(file.id, archive).is_none() {
             let row = ArtifactRow {
                 id: last.advance(),

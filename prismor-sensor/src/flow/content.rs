@@ -21,7 +21,8 @@ const ENCODED_RUN: usize = 60;
 
 /// Programs, object archives and git's index hold nobody's notes.
 const INERT: [&[u8]; 3] = [b"\x7fELF", b"!<arch>\n", b"DIRC\0"];
-const PACKED: [&[u8]; 7] = [b"\x1f\x8b", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"BZh", b"PACK\0", b"PK\x03\x04", b"7z\xbc\xaf"];
+const PACKED: [&[u8]; 7] =
+    [b"\x1f\x8b", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"BZh", b"PACK\0", b"PK\x03\x04", b"7z\xbc\xaf"];
 
 #[derive(Debug)]
 pub struct Content {
@@ -37,7 +38,10 @@ pub struct Content {
 
 impl Stamp {
     pub fn of(metadata: &std::fs::Metadata) -> Self {
-        Self { size: metadata.len(), changed: metadata.ctime().saturating_mul(SECOND).saturating_add(metadata.ctime_nsec()) }
+        Self {
+            size: metadata.len(),
+            changed: metadata.ctime().saturating_mul(SECOND).saturating_add(metadata.ctime_nsec()),
+        }
     }
 }
 
@@ -65,7 +69,13 @@ pub fn examine(files: &dyn Files, key: &PhraseKey, look: &Look) -> io::Result<Co
     let starts_with = |magics: &[&[u8]]| magics.iter().any(|magic| bytes.starts_with(magic));
     let (is_inert, is_packed) = (starts_with(&INERT), starts_with(&PACKED));
     if (is_inert && look.whole.is_none()) || ((is_inert || is_packed) && stamp.size > MAX_BYTES) {
-        return Ok(Content { stamp, sha256: None, phrases: Arc::default(), downloaded: None, may_hide_text: is_packed });
+        return Ok(Content {
+            stamp,
+            sha256: None,
+            phrases: Arc::default(),
+            downloaded: None,
+            may_hide_text: is_packed,
+        });
     }
     bytes.reserve(stamp.size.min(MAX_BYTES) as usize);
     (&file).take(MAX_BYTES - HEAD).read_to_end(&mut bytes)?;
@@ -81,13 +91,16 @@ pub fn examine(files: &dyn Files, key: &PhraseKey, look: &Look) -> io::Result<Co
         let own_words = key.phrases(whole.call_text.as_deref().unwrap_or_default().as_bytes());
         Arc::new(without_others(files, key, mixed.difference(&own_words), &whole.others))
     });
-    let may_hide_text = sha256.is_none() || git_object_may_hide(key, look, &bytes).unwrap_or_else(|| is_encoded(&bytes));
+    let may_hide_text =
+        sha256.is_none() || git_object_may_hide(key, look, &bytes).unwrap_or_else(|| is_encoded(&bytes));
     Ok(Content { stamp, sha256, phrases, downloaded, may_hide_text })
 }
 
 fn is_encoded(bytes: &[u8]) -> bool {
     let mut runs = bytes.split(|byte| !byte.is_ascii_alphanumeric() && !b"+/".contains(byte));
-    let is_mixed = |run: &[u8]| run.iter().any(u8::is_ascii_digit) && run.iter().filter(|byte| **byte == b'/').count() * 8 < run.len();
+    let is_mixed = |run: &[u8]| {
+        run.iter().any(u8::is_ascii_digit) && run.iter().filter(|byte| **byte == b'/').count() * 8 < run.len()
+    };
     bytes.contains(&0) || runs.any(|run| run.len() >= ENCODED_RUN && is_mixed(run))
 }
 
@@ -96,10 +109,12 @@ fn git_object_may_hide(key: &PhraseKey, look: &Look, bytes: &[u8]) -> Option<boo
     look.file.path.parent()?.parent().filter(|store| store.ends_with("objects"))?;
     let object = miniz_oxide::inflate::decompress_to_vec_zlib_with_limit(bytes, MAX_BYTES as usize).ok()?;
     let body = object.get(memchr::memchr(0, &object)? + 1..)?;
-    let holds_text = || look.origins.as_ref().is_none_or(|origins| {
-        let phrases = key.phrases(body);
-        origins.iter().any(|origin| !origin.intersection(&phrases).is_empty())
-    });
+    let holds_text = || {
+        look.origins.as_ref().is_none_or(|origins| {
+            let phrases = key.phrases(body);
+            origins.iter().any(|origin| !origin.intersection(&phrases).is_empty())
+        })
+    };
     Some(!object.starts_with(b"tree ") && (is_encoded(body) || holds_text()))
 }
 

@@ -50,7 +50,9 @@ impl Flow {
             Some(host) if host.sessions.len() > 1 => &host.sessions,
             only => return only.map(|host| host.sessions.clone()).unwrap_or_default(),
         };
-        let rank = |id: &SessionId| self.sessions.get(id).map(|session| (!session.calls.is_empty(), session.row.ended.is_none()));
+        let rank = |id: &SessionId| {
+            self.sessions.get(id).map(|session| (!session.calls.is_empty(), session.row.ended.is_none()))
+        };
         let best = all.iter().map(rank).max().flatten();
         all.iter().rev().filter(|id| rank(id) == best).copied().collect()
     }
@@ -75,9 +77,10 @@ impl Flow {
         let in_call = process.scope().is_some_and(|scope| scope.borrow().session.is_some());
         match (nearest, self.sessions_of(process).first()) {
             (Some(nearest), _) if matches!(nearest.role, Role::Host) && !in_call => Caller::Host(nearest.pid),
-            (_, Some(&session)) => {
-                Caller::Inside { session, agent: nearest.filter(|nearest| nearest.scope().is_some()).map(|agent| agent.pid) }
-            }
+            (_, Some(&session)) => Caller::Inside {
+                session,
+                agent: nearest.filter(|nearest| nearest.scope().is_some()).map(|agent| agent.pid),
+            },
             (_, None) => self.outside_caller(peer, uid),
         }
     }
@@ -86,7 +89,8 @@ impl Flow {
         let lineage = std::iter::successors(proc::describe(peer), |process| proc::describe(process.parent?));
         for process in lineage.take(MAX_ANCESTORS) {
             let program = self.rules.tables.program(&process.exe, &process.arguments);
-            let is_hook = process.birth.pid == peer && process.arguments.get(1).is_some_and(|command| command == "hook");
+            let is_hook =
+                process.birth.pid == peer && process.arguments.get(1).is_some_and(|command| command == "hook");
             match program.class {
                 _ if is_hook => {}
                 ProgramClass::Shell => {}
@@ -104,18 +108,22 @@ impl Flow {
             return Vec::new();
         }
         let Some(description) = proc::describe(pid) else { return Vec::new() };
-        let mut process = self.processes.remove(&pid).unwrap_or_else(|| Box::new(self.described(&description, Role::Host)));
+        let mut process =
+            self.processes.remove(&pid).unwrap_or_else(|| Box::new(self.described(&description, Role::Host)));
         let parent = self.sessions_of(&process).first().copied();
         let outer = process.host().and_then(|host| self.hosts.get(&host)).filter(|_| parent.is_some());
         let host = Host {
             sessions: Vec::new(),
             hookless,
-            speaks_for_user: outer.is_none_or(|outer| outer.speaks_for_user && self.carried_by(&process).origins().is_empty()),
+            speaks_for_user: outer
+                .is_none_or(|outer| outer.speaks_for_user && self.carried_by(&process).origins().is_empty()),
             parent,
             // A nested agent stays an ordinary process to the kernel, so that posing as one gains nothing there.
             root: outer.map_or(pid, |outer| outer.root),
             birth: description.birth,
-            ancestors: std::iter::successors(description.parent, |pid| proc::parent_of(*pid)).take(MAX_ANCESTORS).collect(),
+            ancestors: std::iter::successors(description.parent, |pid| proc::parent_of(*pid))
+                .take(MAX_ANCESTORS)
+                .collect(),
             proxies: proc::proxies(pid),
             exited: false,
         };
@@ -178,12 +186,14 @@ impl Flow {
             return;
         }
         let Host { hookless, speaks_for_user, birth: process, .. } = *host;
-        session.row.host = Some(HostRow { boot: proc::boot(), process, hookless, speaks_for_user, members: Vec::new() });
+        session.row.host =
+            Some(HostRow { boot: proc::boot(), process, hookless, speaks_for_user, members: Vec::new() });
         session.row.ended = None;
         self.changed_sessions.insert(id);
         self.refollow.insert(pid);
         // What the process carried before it was known to be an agent is now its session's.
-        let carried = self.processes.get_mut(&pid).map(|process| std::mem::take(&mut process.load).all).unwrap_or_default();
+        let carried =
+            self.processes.get_mut(&pid).map(|process| std::mem::take(&mut process.load).all).unwrap_or_default();
         self.hold(id, &carried);
     }
 
@@ -207,7 +217,8 @@ impl Flow {
             }
         }
         dead.into_iter().for_each(|pid| self.exit(pid));
-        let gone = self.hosts.extract_if(|pid, host| host.exited && !members.contains_key(pid)).map(|(pid, _)| pid).collect();
+        let gone =
+            self.hosts.extract_if(|pid, host| host.exited && !members.contains_key(pid)).map(|(pid, _)| pid).collect();
         members.values_mut().for_each(|births| {
             births.sort();
             births.dedup();
@@ -215,7 +226,9 @@ impl Flow {
         });
         for (id, session) in &mut self.sessions {
             let births = session.host.and_then(|host| members.get(&host));
-            if let Some((row, births)) = session.row.host.as_mut().zip(births).filter(|(row, births)| row.members != **births) {
+            if let Some((row, births)) =
+                session.row.host.as_mut().zip(births).filter(|(row, births)| row.members != **births)
+            {
                 row.members.clone_from(births);
                 self.changed_sessions.insert(*id);
             }
@@ -228,7 +241,8 @@ impl Flow {
         let (hosts, now) = (&self.hosts, self.now);
         self.sessions.retain(|id, session| {
             let host = session.host.and_then(|host| hosts.get(&host));
-            let is_needed = host.is_some_and(|host| session.row.ended.is_none() || host.exited || host.sessions.last() == Some(id));
+            let is_needed =
+                host.is_some_and(|host| session.row.ended.is_none() || host.exited || host.sessions.last() == Some(id));
             is_needed || self.changed_sessions.contains(id) || now - session.row.last_seen < LINGER
         });
         self.session_ids.retain(|_, id| self.sessions.contains_key(id));
@@ -237,7 +251,9 @@ impl Flow {
 
     /// Notes that a session spoke. The store hears of it once in a while, not on every call.
     pub fn touch(&mut self, id: SessionId) {
-        if let Some(session) = self.sessions.get_mut(&id).filter(|session| self.now - session.row.last_seen > 5 * SECOND) {
+        if let Some(session) =
+            self.sessions.get_mut(&id).filter(|session| self.now - session.row.last_seen > 5 * SECOND)
+        {
             session.row.last_seen = self.now;
             self.changed_sessions.insert(id);
         }

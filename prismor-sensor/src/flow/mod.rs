@@ -29,8 +29,8 @@ use prismor_policy::phrase::PhraseKey;
 use prismor_policy::policy::Policy;
 use prismor_policy::tables::{TableError, Tables};
 
-use self::artifact::{Artifacts, Doubt, Watch};
 pub use self::artifact::{Artifact, Evidence, Stamp, Whole};
+use self::artifact::{Artifacts, Doubt, Watch};
 pub use self::host::{Caller, Host};
 pub use self::ids::*;
 pub use self::load::{Cause, CleanRead, FileRef, Load};

@@ -25,14 +25,24 @@ impl Flow {
     }
 
     /// Returns what the file gives the call that names it.
-    pub fn read_named(&mut self, session: SessionId, pid: Pid, tool: &str, file: &FileRef, stamp: Stamp) -> (Mark, Evidence) {
+    pub fn read_named(
+        &mut self,
+        session: SessionId,
+        pid: Pid,
+        tool: &str,
+        file: &FileRef,
+        stamp: Stamp,
+    ) -> (Mark, Evidence) {
         let uid = self.sessions.get(&session).map_or(0, |session| session.row.key.uid);
         let mut program = self.rules.tables.program(Path::new(""), &[]);
         program.name = tool.into();
         let mut reader = Process::new(pid, uid, Role::Outsider, program, self.now);
         let class = self.rules.tables.file(&file.path);
         // A file that a call names is the call's input, whatever else it is.
-        let mut mark = self.read_artifact(&mut reader, &[session], file, stamp, FileClass::Data).map(|reading| reading.mark).unwrap_or_default();
+        let mut mark = self
+            .read_artifact(&mut reader, &[session], file, stamp, FileClass::Data)
+            .map(|reading| reading.mark)
+            .unwrap_or_default();
         mark.add(&Mark::of_tags(self.tags_of_name(session, &file.path, class == FileClass::Credentials)));
         if mark.origins().is_empty() {
             self.note_clean_read(&reader, &[session], CleanRead { file: file.clone(), at: self.now });

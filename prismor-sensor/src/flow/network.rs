@@ -19,7 +19,7 @@ pub(super) enum Yield {
 
 impl Flow {
     pub(super) fn connect(&mut self, process: &Process, socket: ChannelId, peer: SocketAddr) {
-        let class = if is_local(peer.ip()) && !self.proxies_of(process).any(|proxy| proxy.is(peer)) {
+        let class = if is_local(peer.ip()) && !self.is_proxy(process, peer) {
             Yield::Nothing
         } else {
             yield_of(process)
@@ -37,20 +37,32 @@ impl Flow {
 
     /// A proxy on this machine looks like any other channel, so only a fetcher with a remote target is believed.
     pub(super) fn read_proxy(&mut self, process: &mut Process) {
-        let is_remote = || process.scope().is_some_and(|scope| scope.borrow().command().is_some_and(|command| !command.hosts.is_empty()));
+        let is_remote = || {
+            process
+                .scope()
+                .is_some_and(|scope| scope.borrow().command().is_some_and(|command| !command.hosts.is_empty()))
+        };
         if process.program.class == ProgramClass::Fetcher && is_remote() && self.proxies_of(process).next().is_some() {
             self.receive(process, yield_of(process), "a proxy");
         }
+    }
+
+    pub fn is_proxy(&self, process: &Process, peer: SocketAddr) -> bool {
+        self.proxies_of(process).any(|proxy| proxy.is(peer))
     }
 
     /// The process may have gone by now, so its host's environment and its command line count too.
     fn proxies_of(&self, process: &Process) -> impl Iterator<Item = proc::Proxy> {
         let of_host = process.host().and_then(|host| self.hosts.get(&host)).map(|host| host.proxies.clone());
         let call = process.scope().and_then(|scope| scope.borrow().call.clone());
-        let assignments = call.iter().flat_map(|call| call.text.split_whitespace()).filter_map(|word| word.split_once('='));
-        let assigned = assignments.filter(|(name, _)| name.to_ascii_lowercase().ends_with("proxy")).map(|(_, value)| value);
+        let assignments =
+            call.iter().flat_map(|call| call.text.split_whitespace()).filter_map(|word| word.split_once('='));
+        let assigned =
+            assignments.filter(|(name, _)| name.to_ascii_lowercase().ends_with("proxy")).map(|(_, value)| value);
         let options = process.arguments.windows(2).filter(|pair| matches!(pair[0].as_str(), "-x" | "--proxy"));
-        let named = assigned.chain(options.map(|pair| pair[1].as_str())).map(|value| proc::Proxy::parse(value.trim_matches(['"', '\'', ';'])));
+        let named = assigned
+            .chain(options.map(|pair| pair[1].as_str()))
+            .map(|value| proc::Proxy::parse(value.trim_matches(['"', '\'', ';'])));
         named.collect::<Vec<_>>().into_iter().chain(of_host.unwrap_or_default()).chain(proc::proxies(process.pid))
     }
 
@@ -65,7 +77,11 @@ impl Flow {
             }
             Yield::Origin => {
                 let origin = process.download.unwrap_or_else(|| {
-                    let named = scope.borrow().command().filter(|command| command.hosts.len() == 1).map(|command| command.hosts[0].clone());
+                    let named = scope
+                        .borrow()
+                        .command()
+                        .filter(|command| command.hosts.len() == 1)
+                        .map(|command| command.hosts[0].clone());
                     let source = format!("{} {}", process.program.name, named.as_deref().unwrap_or(peer));
                     let row = self.row_of(process);
                     self.new_origin(session, Some(row), source)
@@ -87,7 +103,9 @@ fn yield_of(process: &Process) -> Yield {
             if process.in_package_manager { Yield::ThirdParty } else { Yield::Origin }
         }
         _ if process.is_agent => Yield::Nothing,
-        _ if process.in_package_manager || scope.borrow().command().is_some_and(|command| command.asked_for) => Yield::ThirdParty,
+        _ if process.in_package_manager || scope.borrow().command().is_some_and(|command| command.asked_for) => {
+            Yield::ThirdParty
+        }
         _ => Yield::Origin,
     }
 }

@@ -88,7 +88,8 @@ impl Origins {
     }
 
     pub fn learnt_since(&self, mark: &Mark, lessons: u64) -> bool {
-        self.lessons > lessons && mark.origins().iter().any(|origin| self.live.get(origin).is_some_and(|last| *last > lessons))
+        self.lessons > lessons
+            && mark.origins().iter().any(|origin| self.live.get(origin).is_some_and(|last| *last > lessons))
     }
 
     /// The live origins that a mark stands for.

@@ -94,7 +94,9 @@ impl Proxy {
 
 pub fn proxies(pid: Pid) -> Vec<Proxy> {
     let environment = open(pid).and_then(|process| process.environ().ok()).unwrap_or_default();
-    let names_proxy = |name: &std::ffi::OsStr| ["http_proxy", "https_proxy", "all_proxy"].iter().any(|known| name.eq_ignore_ascii_case(known));
+    let names_proxy = |name: &std::ffi::OsStr| {
+        ["http_proxy", "https_proxy", "all_proxy"].iter().any(|known| name.eq_ignore_ascii_case(known))
+    };
     let settings = environment.iter().filter(|(name, value)| names_proxy(name) && !value.is_empty());
     settings.map(|(_, value)| Proxy::parse(&value.to_string_lossy())).collect()
 }

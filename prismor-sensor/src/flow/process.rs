@@ -6,7 +6,8 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use prismor_policy::tables::{FileClass, Program, ProgramClass};
+use prismor_policy::action::Category;
+use prismor_policy::tables::{FileClass, Place, Program, ProgramClass};
 
 use super::{Cause, Flow, Load, Mark, OriginId, ProcessId, Record, SECOND, Scope, SessionId, SharedScope, Time, proc};
 use crate::capture::{Actor, Capture, File, Follow, Pid};
@@ -40,7 +41,7 @@ pub struct Process {
     pub runs_a_download: bool,
     pub is_own_program: bool,
     pub(super) carries_nothing: bool,
-    pub(super) in_package_manager: bool,
+    pub in_package_manager: bool,
     pub(super) got_third_party: bool,
     pub(super) download: Option<OriginId>,
     pub(super) born: Time,
@@ -120,11 +121,12 @@ impl Flow {
     }
 
     fn stranger(&self, actor: &Actor) -> Process {
-        let name = actor.name.split(|byte| *byte == 0).next().unwrap_or_default();
-        let name = String::from_utf8_lossy(name).into_owned();
+        let name =
+            std::fs::read_to_string(format!("/proc/{}/comm", actor.pid.0)).unwrap_or("cp".into()).trim().to_owned();
         let program = self.rules.tables.program(Path::new(&name), std::slice::from_ref(&name));
         let role = actor.follow.host.map_or(Role::Outsider, |host| Role::Member(self.new_scope(host)));
-        let mut process = Process::new(actor.pid, actor.uid, role, program, self.now - proc::age(actor.pid).unwrap_or(0));
+        let mut process =
+            Process::new(actor.pid, actor.uid, role, program, self.now - proc::age(actor.pid).unwrap_or(0));
         process.is_own_program = name == env!("CARGO_PKG_NAME");
         process.carries_nothing = actor.follow.host.is_none() && (process.carries_nothing || process.is_own_program);
         process
@@ -133,7 +135,12 @@ impl Flow {
     pub(super) fn new_scope(&self, host: Pid) -> SharedScope {
         let sessions = self.active_sessions(host);
         let session = sessions.first().copied().filter(|_| self.hosts.get(&host).is_some_and(|host| host.hookless));
-        Rc::new(RefCell::new(Scope { host: Some(host), inherited: self.held_by(&sessions), session, ..Scope::default() }))
+        Rc::new(RefCell::new(Scope {
+            host: Some(host),
+            inherited: self.held_by(&sessions),
+            session,
+            ..Scope::default()
+        }))
     }
 
     pub(super) fn fork(&mut self, parent: &Process, pid: Pid) {
@@ -170,22 +177,29 @@ impl Flow {
 
     pub(super) fn exec(&mut self, process: &mut Process, file: &File<'_>, arguments: &[u8]) {
         let arguments = arguments.strip_suffix(b"\0").unwrap_or(arguments).split(|byte| *byte == 0);
-        let arguments: Rc<[String]> = arguments.map(|argument| String::from_utf8_lossy(argument).into_owned()).collect();
+        let arguments: Rc<[String]> =
+            arguments.map(|argument| String::from_utf8_lossy(argument).into_owned()).collect();
         let program = self.rules.tables.program(file.path, &arguments);
         let is_installed = || self.rules.tables.file(file.path) == FileClass::System;
         process.is_own_program = Some(file.id) == self.own_program;
         process.carries_nothing = process.is_own_program || (program.class == ProgramClass::Broker && is_installed());
         process.in_package_manager |= program.class == ProgramClass::PackageManager;
-        process.load = if std::mem::take(&mut process.doubted) && !self.arguments_confirm(&process.load.all, &arguments) {
+        process.load = if std::mem::take(&mut process.doubted) && !self.arguments_confirm(&process.load.all, &arguments)
+        {
             Load::default()
         } else {
             process.load.inherited()
         };
         (process.row, process.download, process.got_third_party) = (None, None, false);
         process.opened.clear();
-        if let Some(scope) = process.scope().filter(|_| program.class == ProgramClass::Shell) {
-            self.bind_to_call(scope, &arguments);
+        if let Some(scope) = process.scope().filter(|_| program.class == ProgramClass::Shell).cloned() {
+            self.bind_to_call(&scope, &arguments);
             process.runs_a_download |= scope.borrow().command().is_some_and(|command| command.runs_a_download);
+            if scope.borrow().call.is_none() && scope.borrow().session.is_some() {
+                // No hook has described this command.
+                let acts = self.rules.tables.analyse_exec(&arguments, &Place { cwd: Path::new("/"), home: Path::new("/") }).acts;
+                process.runs_a_download |= acts.iter().any(|act| act.category == Category::RemoteExecution);
+            }
         }
         (process.program, process.arguments) = (Rc::new(program), arguments);
         self.run_file(process, file);
@@ -197,15 +211,24 @@ impl Flow {
     }
 
     /// Recognises the shell that runs a call in flight, which settles whose process tree this is.
-    pub fn bind_to_call(&self, scope: &SharedScope, arguments: &[String]) {
+    fn bind_to_call(&self, scope: &SharedScope, arguments: &[String]) {
         let mut scope = scope.borrow_mut();
-        let Some(host) = scope.host.and_then(|host| self.hosts.get(&host)).filter(|_| scope.call.is_none()) else { return };
+        let Some(host) = scope.host.and_then(|host| self.hosts.get(&host)).filter(|_| scope.call.is_none()) else {
+            return;
+        };
         let calls = host.sessions.iter().filter_map(|id| self.sessions.get(id)).flat_map(|session| &session.calls);
         let fitting = calls.filter_map(|call| Some((call, call.fit(arguments)?)));
         let Some((call, _)) = fitting.max_by_key(|(call, fit)| (*fit, !call.trail.borrow().started)) else { return };
         call.trail.borrow_mut().started = true;
         scope.inherited = self.held_by(&[call.session]);
         (scope.session, scope.call) = (Some(call.session), Some(call.clone()));
+    }
+
+    /// Whether a shell with these arguments is the one in which the agent runs a call.
+    pub fn starts_a_call(&self, process: &Process, arguments: &[String]) -> bool {
+        let Some(scope) = process.scope() else { return false };
+        self.bind_to_call(scope, arguments);
+        scope.borrow().call.as_ref().is_some_and(|call| call.fit(arguments).is_some())
     }
 
     pub(super) fn exit(&mut self, pid: Pid) {

@@ -29,17 +29,24 @@ pub(super) struct Reading {
 impl Flow {
     /// The tags that a file has by its name alone.
     pub fn tags_of_name(&self, session: SessionId, path: &Path, is_secret: bool) -> TagSet {
-        let labels = self.sessions.get(&session).and_then(|session| Some(session.rules.policy.ifc()?.path_labels(path, &session.home)));
+        let labels = self
+            .sessions
+            .get(&session)
+            .and_then(|session| Some(session.rules.policy.ifc()?.path_labels(path, &session.home)));
         labels.into_iter().flatten().chain(is_secret.then(|| Tag::data("secret"))).collect()
     }
 
     /// A file that changed while capture was blind may hold any origin.
     pub(super) fn suspect_if_missed(&mut self, file: &FileRef, stamp: Stamp) {
         let Some(gap) = self.gap_at(stamp.changed).filter(|_| stamp.size > 0) else { return };
-        if self.artifact(file.id).is_some_and(|artifact| artifact.row.updated > gap.finish) || (self.origins.is_empty() && self.artifacts.marked == 0) {
+        if self.artifact(file.id).is_some_and(|artifact| artifact.row.updated > gap.finish)
+            || (self.origins.is_empty() && self.artifacts.marked == 0)
+        {
             return;
         }
-        let Some(artifact) = self.artifacts.change_or_create(file, &*self.archive, &mut self.last.artifact) else { return };
+        let Some(artifact) = self.artifacts.change_or_create(file, &*self.archive, &mut self.last.artifact) else {
+            return;
+        };
         artifact.row.mark.add(&Mark::of_origin(OriginId::UNKNOWN));
         (artifact.row.updated, artifact.doubt) = (self.now.max(gap.finish + 1), Doubt::IfLegible);
         artifact.content_changed();
@@ -66,7 +73,8 @@ impl Flow {
         }
         let mut reading = self.read_artifact(process, &sessions, &reference, stamp, class).unwrap_or_default();
         if let Some(session) = sessions.first() {
-            let is_secret = class == FileClass::Credentials && !self.rules.tables.owns_credentials(&process.program, file.path);
+            let is_secret =
+                class == FileClass::Credentials && !self.rules.tables.owns_credentials(&process.program, file.path);
             reading.mark.add(&Mark::of_tags(self.tags_of_name(*session, file.path, is_secret)));
         }
         let saves_by_rename = matches!(process.role, Role::Host | Role::Outsider);
@@ -97,16 +105,26 @@ impl Flow {
     }
 
     /// Records the edge of a read that matters: the file is marked, or another session wrote it.
-    pub(super) fn read_artifact(&mut self, process: &mut Process, sessions: &[SessionId], file: &FileRef, stamp: Stamp, class: FileClass) -> Option<Reading> {
+    pub(super) fn read_artifact(
+        &mut self,
+        process: &mut Process,
+        sessions: &[SessionId],
+        file: &FileRef,
+        stamp: Stamp,
+        class: FileClass,
+    ) -> Option<Reading> {
         let row = &self.artifact(file.id)?.row;
-        let writer = row.writer.filter(|writer| !sessions.is_empty() && !sessions.contains(writer) && class != FileClass::AgentRuntime);
+        let writer = row
+            .writer
+            .filter(|writer| !sessions.is_empty() && !sessions.contains(writer) && class != FileClass::AgentRuntime);
         if !row.mark.spreads() && writer.is_none() {
             return Some(Reading { mark: row.mark.clone(), ..Reading::default() });
         }
         let has_moved = row.path != file.path && file.path.is_absolute();
         let process_row = self.row_of(process);
         let archive = &*self.archive;
-        let artifact = if has_moved { self.artifacts.change(file.id, archive) } else { self.artifacts.get(file.id, archive) }?;
+        let artifact =
+            if has_moved { self.artifacts.change(file.id, archive) } else { self.artifacts.get(file.id, archive) }?;
         if has_moved {
             artifact.row.path = file.path.clone();
         }
@@ -117,7 +135,8 @@ impl Flow {
         let row = &artifact.row;
         let repeated = artifact.last_read.filter(|(reader, mark, _)| (*reader, *mark) == (process_row, row.mark.id()));
         let edge = repeated.map_or_else(|| self.last.edge.advance(), |(_, _, edge)| edge);
-        let whole = row.whole.as_ref().filter(|whole| whole.pure).map(|whole| whole.origins.clone()).unwrap_or_default();
+        let whole =
+            row.whole.as_ref().filter(|whole| whole.pure).map(|whole| whole.origins.clone()).unwrap_or_default();
         let made_of = whole.first().copied().or_else(|| artifact.settled.as_ref()?.made_of);
         let cause = Some(Cause { edge, file: file.clone(), made_of });
         let is_confirmed = row.evidence >= Evidence::Confirmed;
@@ -142,7 +161,9 @@ impl Flow {
             reading.mark.add(&Mark::of_tags(self.crossing_tags(writer)));
             let reader = sessions.first().and_then(|id| self.sessions.get_mut(id));
             let reader = reader.filter(|session| repeated.is_none() && session.from_others.len() < MAX_ARRIVALS);
-            reader.into_iter().for_each(|session| session.from_others.push(Arrival { edge, path: file.path.clone(), writer }));
+            reader
+                .into_iter()
+                .for_each(|session| session.from_others.push(Arrival { edge, path: file.path.clone(), writer }));
         }
         for session in sessions {
             self.read_by_session(*session, file.id, edge, class == FileClass::Instructions);
@@ -151,7 +172,11 @@ impl Flow {
     }
 
     pub fn crossing_tags(&self, writer: SessionId) -> TagSet {
-        let agent = self.sessions.get(&writer).map(|session| session.row.key.agent.clone()).or_else(|| self.archive.agent_of(writer));
+        let agent = self
+            .sessions
+            .get(&writer)
+            .map(|session| session.row.key.agent.clone())
+            .or_else(|| self.archive.agent_of(writer));
         [Tag::via_artifact()].into_iter().chain(agent.as_deref().map(Tag::from_agent)).collect()
     }
 
@@ -159,9 +184,14 @@ impl Flow {
         let Some(scope) = process.scope() else { return process.program.reads_as_code(path) };
         if process.is_agent && matches!(process.program.class, ProgramClass::Interpreter | ProgramClass::Agent) {
             // An agent written in Python reads the project's Python as text.
-            return process.program.script.as_ref().is_some_and(|script| Path::new(script).file_stem() == path.file_stem());
+            return process
+                .program
+                .script
+                .as_ref()
+                .is_some_and(|script| Path::new(script).file_stem() == path.file_stem());
         }
-        let is_sourced = || scope.borrow().command().is_some_and(|command| command.scripts.iter().any(|script| script == path));
+        let is_sourced =
+            || scope.borrow().command().is_some_and(|command| command.scripts.iter().any(|script| script == path));
         process.program.reads_as_code(path) || (process.program.class == ProgramClass::Shell && is_sourced())
     }
 
@@ -193,7 +223,14 @@ impl Flow {
     }
 
     /// Hosts open files that the model never sees, so only origins pass: tags wait for a tool to name the file.
-    fn host_read(&mut self, host: &Process, sessions: &[SessionId], file: &File<'_>, class: FileClass, reading: &Reading) {
+    fn host_read(
+        &mut self,
+        host: &Process,
+        sessions: &[SessionId],
+        file: &File<'_>,
+        class: FileClass,
+        reading: &Reading,
+    ) {
         if class == FileClass::AgentRuntime {
             return self.read_channel_at_host(host, super::write::output_channel(file.id));
         }
@@ -221,12 +258,17 @@ impl Flow {
             return self.read_channel_at_host(process, id);
         }
         let Some(channel) = self.channels.get(&id) else { return self.read_proxy(process) };
-        let is_printing_to_parent = |host: Pid| self.hosts.get(&host).is_some_and(|host| host.ancestors.contains(&process.pid));
-        if matches!(process.role, Role::Outsider) && channel.from_agent && channel.host.is_some_and(is_printing_to_parent) {
+        let is_printing_to_parent =
+            |host: Pid| self.hosts.get(&host).is_some_and(|host| host.ancestors.contains(&process.pid));
+        if matches!(process.role, Role::Outsider)
+            && channel.from_agent
+            && channel.host.is_some_and(is_printing_to_parent)
+        {
             return;
         }
         process.load.merge(&channel.load);
-        let runs_input = process.program.reads_program_from_input() || (process.runs_a_download && process.program.class == ProgramClass::Shell);
+        let runs_input =
+            runs_its_input(process) || (process.runs_a_download && process.program.class == ProgramClass::Shell);
         if runs_input && process.scope().is_some() {
             process.piped_code = process.piped_code.or(channel.load.whole.first().copied());
             process.code.extend(channel.load.causes.iter().take(MAX_CODE.saturating_sub(process.code.len())).cloned());
@@ -252,4 +294,15 @@ impl Flow {
             }
         }
     }
+}
+
+/// A shell or interpreter that was given no program takes it from its input, as in `curl … | sh`.
+fn runs_its_input(process: &Process) -> bool {
+    let mut options = process.arguments.iter().skip(1).map(String::as_str);
+    let names_input = |option: &str| option == "-" || (process.program.class == ProgramClass::Shell && option == "-s");
+    let is_plain = |option: &str| {
+        option.starts_with('-') && (process.program.class != ProgramClass::Shell || !option.contains('c'))
+    };
+    matches!(process.program.class, ProgramClass::Shell | ProgramClass::Interpreter)
+        && options.find(|option| names_input(option) || !is_plain(option)).is_none_or(names_input)
 }

@@ -61,6 +61,8 @@ pub struct Scope {
     pub session: Option<SessionId>,
     /// The unmarked scripts and settings that its programs read first.
     pub own_files: Vec<CleanRead>,
+    /// The gate has entered a critical act of its in the ledger.
+    pub was_critical: bool,
 }
 
 pub type SharedScope = Rc<RefCell<Scope>>;
@@ -104,7 +106,10 @@ mod tests {
 
     #[test]
     fn a_command_is_recognised_however_it_is_wrapped() {
-        assert!(fits("echo 'it' | tee n.md", r#"source snap.sh && eval 'echo '"'"'it'"'"' < /dev/null | tee n.md' && pwd"#));
+        assert!(fits(
+            "echo 'it' | tee n.md",
+            r#"source snap.sh && eval 'echo '"'"'it'"'"' < /dev/null | tee n.md' && pwd"#
+        ));
         assert!(fits("make check", "( make check ); __code=$?"));
         assert!(!fits("make check", "prismor-sensor hook --agent claude"));
     }

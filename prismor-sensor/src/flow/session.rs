@@ -129,7 +129,11 @@ impl Flow {
     pub fn open_session(&mut self, key: SessionKey, directory: PathBuf, home: PathBuf) -> SessionId {
         if let Some(&id) = self.session_ids.get(&key) {
             // A question about a session loads it with no home.
-            self.sessions.get_mut(&id).filter(|session| !session.home.has_root()).into_iter().for_each(|session| session.home.clone_from(&home));
+            self.sessions
+                .get_mut(&id)
+                .filter(|session| !session.home.has_root())
+                .into_iter()
+                .for_each(|session| session.home.clone_from(&home));
             return id;
         }
         let stored = self.archive.session(&key);

@@ -74,8 +74,12 @@ impl Flow {
 
     /// Any read makes the phrases that the file confirms count for influence.
     pub(super) fn read_by_session(&mut self, id: SessionId, file: FileId, edge: EdgeId, is_instructions: bool) {
-        let Some((session, artifact)) = self.sessions.get(&id).zip(self.artifacts.get(file, &*self.archive)) else { return };
-        let is_news = |origin: &OriginId| !session.met_in_full.has(*origin) && (*origin == OriginId::UNKNOWN || self.origins.is_live(*origin));
+        let Some((session, artifact)) = self.sessions.get(&id).zip(self.artifacts.get(file, &*self.archive)) else {
+            return;
+        };
+        let is_news = |origin: &OriginId| {
+            !session.met_in_full.has(*origin) && (*origin == OriginId::UNKNOWN || self.origins.is_live(*origin))
+        };
         if !session.rules.policy.provenance_enabled() || !artifact.row.mark.origins().iter().any(is_news) {
             return;
         }
@@ -99,7 +103,8 @@ impl Flow {
 
     fn tell(&mut self, reader: &Reader, shared: &[(OriginId, Arc<PhraseSet>)]) {
         for (origin, phrases) in shared {
-            let exposure = Exposure { origin: *origin, edge: Some(reader.edge), at: reader.at, phrases: Some(phrases.clone()) };
+            let exposure =
+                Exposure { origin: *origin, edge: Some(reader.edge), at: reader.at, phrases: Some(phrases.clone()) };
             self.expose(reader.session, exposure);
         }
         if let Some(session) = self.sessions.get_mut(&reader.session) {
@@ -110,17 +115,26 @@ impl Flow {
     /// The content that these readers saw is about to be beyond reach, so the last look at it has to do.
     pub(super) fn answer_readers(&mut self, file: FileId) {
         let readers = self.unsettled.remove(&file).map(|waiting| waiting.readers).unwrap_or_default();
-        let shared = self.artifact(file).and_then(|artifact| Some(artifact.settled.as_ref()?.shared.clone())).unwrap_or_default();
+        let shared = self
+            .artifact(file)
+            .and_then(|artifact| Some(artifact.settled.as_ref()?.shared.clone()))
+            .unwrap_or_default();
         readers.iter().for_each(|reader| self.tell(reader, &shared));
     }
 
     /// Files to look at in the background.
     pub fn due(&self, most: usize) -> Vec<FileId> {
         let is_due = |waiting: &Waiting| {
-            let is_written = |(pid, since): (Pid, Time)| self.processes.contains_key(&pid) && self.now - since < WRITING_TIME;
+            let is_written =
+                |(pid, since): (Pid, Time)| self.processes.contains_key(&pid) && self.now - since < WRITING_TIME;
             !waiting.readers.is_empty() || !waiting.writer.is_some_and(is_written)
         };
         self.unsettled.iter().filter(|(_, waiting)| is_due(waiting)).map(|(file, _)| *file).take(most).collect()
+    }
+
+    /// Whether any phrase could count for this session.
+    pub fn has_met_text(&self, session: SessionId) -> bool {
+        self.has_unsettled() || self.sessions.get(&session).is_some_and(|session| !session.exposures.is_empty())
     }
 
     pub fn has_unsettled(&self) -> bool {
@@ -128,7 +142,11 @@ impl Flow {
     }
 
     pub fn lessons_of(&self, session: SessionId) -> Vec<FileId> {
-        self.unsettled.iter().filter(|(_, waiting)| waiting.downloader == Some(session)).map(|(file, _)| *file).collect()
+        self.unsettled
+            .iter()
+            .filter(|(_, waiting)| waiting.downloader == Some(session))
+            .map(|(file, _)| *file)
+            .collect()
     }
 
     /// Its writer has finished with it, though it lives on.
@@ -148,14 +166,20 @@ impl Flow {
     /// `None` means that there is nothing to find out.
     pub fn look_at(&mut self, file: FileId) -> Option<Look> {
         let is_fresh = self.confirmed_now(file).is_some();
-        let Some(artifact) = self.artifacts.get(file, &*self.archive).filter(|artifact| artifact.row.mark.spreads() && !is_fresh) else {
+        let Some(artifact) =
+            self.artifacts.get(file, &*self.archive).filter(|artifact| artifact.row.mark.spreads() && !is_fresh)
+        else {
             self.answer_readers(file);
             return None;
         };
         let whole = artifact.row.whole.clone().filter(|whole| whole.sealed.is_none());
-        let writer_had_gone = whole.as_ref().and_then(|whole| whole.writer).is_none_or(|pid| !self.processes.contains_key(&pid));
-        let candidates = Some(self.origins.candidates(&artifact.row.mark)).filter(|few| artifact.doubt != Doubt::Never && few.len() <= FEW_ORIGINS);
-        let origins = candidates.map(|few| few.into_iter().flat_map(|origin| self.origins.phrases(origin, &*self.archive).runs().to_vec()).collect());
+        let writer_had_gone =
+            whole.as_ref().and_then(|whole| whole.writer).is_none_or(|pid| !self.processes.contains_key(&pid));
+        let candidates = Some(self.origins.candidates(&artifact.row.mark))
+            .filter(|few| artifact.doubt != Doubt::Never && few.len() <= FEW_ORIGINS);
+        let origins = candidates.map(|few| {
+            few.into_iter().flat_map(|origin| self.origins.phrases(origin, &*self.archive).runs().to_vec()).collect()
+        });
         Some(Look { file: artifact.file(), whole, origins, changes: artifact.changes, writer_had_gone })
     }
 
@@ -176,25 +200,34 @@ impl Flow {
         artifact.row.whole.take_if(|whole| whole.sealed.is_some() && whole.sealed != content.sha256);
         let candidates = self.origins.candidates(&artifact.row.mark);
         let mut shared = Vec::new();
-        if let Some((whole, phrases)) = look.whole.as_ref().zip(content.downloaded.as_ref()).filter(|(_, phrases)| !phrases.is_empty()) {
+        if let Some((whole, phrases)) =
+            look.whole.as_ref().zip(content.downloaded.as_ref()).filter(|(_, phrases)| !phrases.is_empty())
+        {
             for origin in whole.origins.iter().filter(|origin| candidates.contains(origin)) {
                 self.teach(*origin, phrases);
                 let overlap = prismor_policy::phrase::overlap(&content.phrases, phrases);
                 shared.push(Shared { origin: *origin, phrases: phrases.clone(), overlap });
             }
         }
-        let others: Vec<_> = candidates.into_iter().filter(|origin| shared.iter().all(|known| known.origin != *origin)).collect();
+        let others: Vec<_> =
+            candidates.into_iter().filter(|origin| shared.iter().all(|known| known.origin != *origin)).collect();
         shared.extend(self.confirm(&content.phrases, &others));
         let made_of = shared.iter().find(|shared| shared.overlap == Overlap::Most).map(|shared| shared.origin);
         let shared: Vec<_> = shared.into_iter().map(|shared| (shared.origin, shared.phrases)).collect();
         let waiting = if is_current { self.unsettled.remove(&look.file.id) } else { None };
-        let readers = waiting.map(|waiting| waiting.readers).or_else(|| Some(std::mem::take(&mut self.unsettled.get_mut(&look.file.id)?.readers)));
+        let readers = waiting
+            .map(|waiting| waiting.readers)
+            .or_else(|| Some(std::mem::take(&mut self.unsettled.get_mut(&look.file.id)?.readers)));
         for reader in readers.unwrap_or_default() {
             self.tell(&reader, &shared);
             self.journal.extend((!shared.is_empty()).then_some(Record::EdgeEvidence(reader.edge, Evidence::Confirmed)));
         }
         if is_current {
-            self.conclude(look, &content, Settled { stamp: content.stamp, mark: 0, lessons: self.origins.lessons, shared, made_of });
+            self.conclude(
+                look,
+                &content,
+                Settled { stamp: content.stamp, mark: 0, lessons: self.origins.lessons, shared, made_of },
+            );
         }
     }
 
@@ -204,12 +237,20 @@ impl Flow {
         let confirmed: Vec<_> = settled.shared.iter().map(|(origin, _)| *origin).collect();
         if look.writer_had_gone {
             row.whole.take_if(|whole| !whole.pure);
-            row.whole.iter_mut().for_each(|whole| (whole.sealed, whole.others, whole.call_text) = (content.sha256, Vec::new(), None));
+            row.whole
+                .iter_mut()
+                .for_each(|whole| (whole.sealed, whole.others, whole.call_text) = (content.sha256, Vec::new(), None));
         }
-        let keeps_possible = row.whole.is_some() || artifact.doubt == Doubt::Never || (artifact.doubt == Doubt::IfLegible && content.may_hide_text);
+        let keeps_possible = row.whole.is_some()
+            || artifact.doubt == Doubt::Never
+            || (artifact.doubt == Doubt::IfLegible && content.may_hide_text);
         row.mark = row.mark.keeping(|origin| keeps_possible && self.origins.is_live(origin), |_| true);
         row.mark.add(&Mark::new(confirmed.clone(), TagSet::new()));
-        let whole_of = row.whole.as_ref().filter(|whole| whole.pure).and_then(|whole| whole.origins.iter().copied().find(|origin| row.mark.has(*origin)));
+        let whole_of = row
+            .whole
+            .as_ref()
+            .filter(|whole| whole.pure)
+            .and_then(|whole| whole.origins.iter().copied().find(|origin| row.mark.has(*origin)));
         row.evidence = match (whole_of, confirmed.is_empty()) {
             (Some(_), _) => Evidence::Whole,
             (None, false) => Evidence::Confirmed,
@@ -218,11 +259,20 @@ impl Flow {
         row.updated = self.now;
         if row.evidence >= Evidence::Confirmed {
             row.hops = 0;
-            self.journal.extend(artifact.unconfirmed_writes.drain(..).map(|edge| Record::EdgeEvidence(edge, row.evidence)));
+            self.journal
+                .extend(artifact.unconfirmed_writes.drain(..).map(|edge| Record::EdgeEvidence(edge, row.evidence)));
         }
         if let Some(sha256) = content.sha256.filter(|_| row.mark.spreads() && content.stamp.size > 0) {
             let (mark, evidence, size) = (row.mark.clone(), row.evidence, content.stamp.size);
-            self.journal.push(Record::Version(VersionRow { artifact: row.id, sha256, at: self.now, size, mark, evidence, confirmed }));
+            self.journal.push(Record::Version(VersionRow {
+                artifact: row.id,
+                sha256,
+                at: self.now,
+                size,
+                mark,
+                evidence,
+                confirmed,
+            }));
         }
         (settled.mark, settled.made_of) = (row.mark.id(), whole_of.or(settled.made_of));
         (artifact.settled, artifact.doubt) = (Some(Box::new(settled)), Doubt::Never);

@@ -94,7 +94,10 @@ impl Flow {
         let whole = passes_whole(process).then(|| self.whole_of_write(process, file)).flatten();
         let process_row = self.row_of(process);
         let reference = FileRef { id: file.id, path: file.path.into(), seen_by: Some(process.pid) };
-        let Some(artifact) = self.artifacts.change_or_create(&reference, &*self.archive, &mut self.last.artifact) else { return };
+        let Some(artifact) = self.artifacts.change_or_create(&reference, &*self.archive, &mut self.last.artifact)
+        else {
+            return;
+        };
         note_kernel_watch(artifact, process);
         if mark.spreads() {
             let hops = if sessions.is_empty() { process.load.hops.saturating_add(1) } else { 0 };
@@ -230,7 +233,9 @@ impl Flow {
 /// Of a process outside sessions we miss what it read before it was followed, so only a plain copier is believed.
 fn passes_whole(process: &Process) -> bool {
     match process.role {
-        Role::Member(_) => !process.is_agent || !matches!(process.program.class, ProgramClass::Interpreter | ProgramClass::Agent),
+        Role::Member(_) => {
+            !process.is_agent || !matches!(process.program.class, ProgramClass::Interpreter | ProgramClass::Agent)
+        }
         Role::Outsider => process.program.class == ProgramClass::Copier && process.program.name != "cat",
         Role::Host => false,
     }
@@ -243,7 +248,8 @@ fn note_kernel_watch(artifact: &mut Artifact, process: &Process) {
 }
 
 fn extend_whole(artifact: &mut Artifact, mut new: Whole) {
-    if let Some(old) = artifact.row.whole.take().filter(|old| old.until.is_none() && (old.pure || old.sealed.is_none())) {
+    if let Some(old) = artifact.row.whole.take().filter(|old| old.until.is_none() && (old.pure || old.sealed.is_none()))
+    {
         new.origins.extend(old.origins.into_iter().filter(|origin| !new.origins.contains(origin)).collect::<Vec<_>>());
         new.pure = old.pure && (new.others.is_empty() || new.others.len() == old.others.len());
         new.from = if old.sealed.is_some() { new.from } else { old.from };

@@ -1,3 +1,99 @@
-//! Judges the acts that no hook can see.
+//! Judges the acts that no hook can see, with the same engine and rules as hook calls.
 
+mod acts;
 pub mod hold;
+mod names;
+mod programs;
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::time::Duration;
+
+use prismor_policy::policy::{Mode, OnTimeout};
+use prismor_policy::tables::Place;
+use tokio::task::spawn_local;
+
+use self::hold::{Arming, HoldOptions, Holds, Sends, Verdict};
+use crate::capture::Pid;
+use crate::decide::{Engine, State, Trouble};
+use crate::flow::Session;
+use crate::readiness::Readiness;
+
+pub struct Gate {
+    engine: Rc<Engine>,
+    holds: RefCell<Holds>,
+    names: names::Names,
+    programs: programs::Installed,
+}
+
+impl Gate {
+    /// There is no gate in `fanotify` mode, or when the policy turns it off.
+    pub fn start(engine: &Rc<Engine>) -> Option<Rc<Self>> {
+        let state = &mut *engine.state();
+        let policy = &state.policy.rules.policy;
+        let settings = Some(policy.sensor().gate).filter(|settings| settings.enabled)?;
+        let refuses = settings.on_timeout == OnTimeout::Refuse && policy.mode("") == Mode::Enforce;
+        let on_timeout = if refuses { Verdict::Refuse } else { Verdict::Allow };
+        let options = HoldOptions { deadline: Duration::from_millis(settings.deadline_ms), on_timeout };
+        let mut holds = match Holds::start(&mut *state.capture, options) {
+            Ok(holds) => holds,
+            Err(error) => {
+                let is_expected = error.kind() == std::io::ErrorKind::Unsupported;
+                state.report(Trouble::Gate, (!is_expected).then(|| format!("the gate is off: {error}")));
+                return None;
+            }
+        };
+        holds.protect(&[std::path::absolute(&state.policy.path).ok()?]);
+        let (names, programs) = Default::default();
+        Some(Rc::new(Self { engine: engine.clone(), holds: holds.into(), names, programs }))
+    }
+
+    pub async fn serve(self: Rc<Self>) -> anyhow::Result<()> {
+        let readiness = Readiness::of(self.holds.borrow().readiness())?;
+        loop {
+            readiness.wait().await?;
+            while let Some(hold) = self.holds.borrow_mut().next() {
+                let gate = self.clone();
+                spawn_local(async move {
+                    let verdict = gate.judge(hold.pid, &hold.act).await.unwrap_or(Verdict::Allow);
+                    if verdict == Verdict::Refuse {
+                        gate.engine.state().commit();
+                    }
+                    gate.holds.borrow_mut().answer(hold, verdict);
+                    gate.arm();
+                });
+            }
+        }
+    }
+
+    /// Has the kernel hold what a rule could refuse. This must happen before a session's processes go on.
+    pub fn arm(&self) {
+        let mut state = self.engine.state();
+        for id in state.take_unarmed() {
+            let Some((session, root)) = state.flow.sessions.get(&id).and_then(|session| Some((session, root_of(&state, session)?))) else {
+                continue;
+            };
+            let under_root = || state.flow.sessions.values().filter(|other| root_of(&state, other) == Some(root));
+            let judges_all = under_root().any(|session| session.rules.policy.needs_gate(&session.row.key.agent));
+            let mut holds = self.holds.borrow_mut();
+            if !under_root().any(|session| session.rules.policy.enabled()) {
+                holds.disarm(root);
+                continue;
+            }
+            holds.protect(&session.rules.tables.protected_paths(&Place { cwd: &session.row.directory, home: &session.home }));
+            holds.arm(root, Arming { exec: true, files: true, send: if judges_all { Sends::All } else { Sends::Suspect } });
+        }
+    }
+
+    pub fn disarm(&self, hosts: &[Pid]) {
+        hosts.iter().for_each(|host| self.holds.borrow_mut().disarm(*host));
+    }
+
+    pub fn timeouts(&self) -> u64 {
+        self.holds.borrow().timeouts()
+    }
+}
+
+fn root_of(state: &State, session: &Session) -> Option<Pid> {
+    Some(state.flow.hosts.get(&session.host?)?.root)
+}

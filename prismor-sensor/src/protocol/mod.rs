@@ -5,7 +5,11 @@ mod path;
 mod status;
 pub mod views;
 
+use std::io;
+use std::path::Path;
+
 use prismor_policy::decide::{Facts, Verdict};
+use prismor_policy::ifc::{InterventionPoint, Shape};
 use prismor_policy::tag::{Tag, TagSet};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -25,6 +29,24 @@ pub struct Envelope<'a> {
     pub v: u32,
     #[serde(borrow)]
     pub request: Request<'a>,
+}
+
+impl<'a> Envelope<'a> {
+    pub fn parse(line: &'a [u8]) -> Result<Request<'a>, Refusal> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            v: u32,
+        }
+        let version = match serde_json::from_slice::<Self>(line) {
+            Ok(Self { v: VERSION, request }) => return Ok(request),
+            Ok(other) => other.v,
+            Err(error) => match serde_json::from_slice(line) {
+                Ok(Versioned { v }) if v != VERSION => v,
+                _ => return Err(RefusalCode::Malformed.because(format!("the request cannot be read: {error}"))),
+            },
+        };
+        Err(RefusalCode::UnknownVersion.because(format!("this daemon speaks version {VERSION}, not {version}")))
+    }
 }
 
 /// Each variant names the type of its reply.
@@ -49,6 +71,13 @@ pub enum Request<'a> {
     Labels { of: Labelled },
     /// [`Labels`], after adding these `label.*` tags.
     AddLabels { to: Labelled, labels: TagSet },
+    /// An ACS request that holds the labels.
+    Snapshot {
+        of: Labelled,
+        point: InterventionPoint,
+        #[serde(default)]
+        shape: Shape,
+    },
     /// [`Trusted`]. With `labels`, replaces the file's labels and leaves its other marks.
     Trust { subject: TrustSubject, labels: Option<TagSet> },
     /// The query's own view.
@@ -82,6 +111,17 @@ pub enum RefusalCode {
     Forbidden,
     NotFound,
     Failed,
+}
+
+impl Refusal {
+    pub fn of_file(path: &Path, error: &io::Error) -> Self {
+        let code = match error.kind() {
+            io::ErrorKind::PermissionDenied => RefusalCode::Forbidden,
+            io::ErrorKind::NotFound => RefusalCode::NotFound,
+            _ => RefusalCode::Failed,
+        };
+        code.because(format!("cannot read {path:?}: {error}"))
+    }
 }
 
 impl RefusalCode {

@@ -64,10 +64,13 @@ async fn read_line(stream: &mut BufReader<UnixStream>, bytes: &mut Lease<'_>) ->
         let end = memchr::memchr(b'\n', buffered);
         let taken = end.map_or(buffered.len(), |end| end + 1);
         if line.len() + taken > MAX_REQUEST_BYTES {
-            return Ok(Err(RefusalCode::TooLarge.because(format!("the request is longer than {MAX_REQUEST_BYTES} bytes"))));
+            return Ok(Err(
+                RefusalCode::TooLarge.because(format!("the request is longer than {MAX_REQUEST_BYTES} bytes"))
+            ));
         }
         if !bytes.grow(taken) {
-            return Ok(Err(RefusalCode::TooMany.because(format!("this user's unanswered requests exceed {} bytes", limits::BUFFERED_BYTES))));
+            return Ok(Err(RefusalCode::TooMany
+                .because(format!("this user's unanswered requests exceed {} bytes", limits::BUFFERED_BYTES))));
         }
         line.extend_from_slice(&buffered[..taken]);
         stream.consume(taken);
@@ -79,12 +82,17 @@ async fn read_line(stream: &mut BufReader<UnixStream>, bytes: &mut Lease<'_>) ->
 
 async fn answer(daemon: &Daemon, peer: Peer, line: &[u8], is_first: bool) -> Result<Box<RawValue>, Refusal> {
     if !daemon.limits.admits_request(peer.uid) {
-        return Err(RefusalCode::TooMany.because(format!("this user sends more than {} requests a second", limits::REQUESTS_A_SECOND)));
+        return Err(RefusalCode::TooMany
+            .because(format!("this user sends more than {} requests a second", limits::REQUESTS_A_SECOND)));
     }
     daemon.handle(peer, Envelope::parse(line)?, is_first).await
 }
 
-async fn reply(daemon: &Daemon, stream: &mut BufReader<UnixStream>, answer: Result<Box<RawValue>, Refusal>) -> io::Result<()> {
+async fn reply(
+    daemon: &Daemon,
+    stream: &mut BufReader<UnixStream>,
+    answer: Result<Box<RawValue>, Refusal>,
+) -> io::Result<()> {
     daemon.engine.state().counters.refused_requests += u64::from(answer.is_err());
     let (ok, error) = answer.map_or_else(|refusal| (None, Some(refusal)), |value| (Some(value), None));
     let mut line = serde_json::to_vec(&Reply { v: VERSION, ok, error })?;

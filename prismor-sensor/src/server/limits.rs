@@ -40,7 +40,11 @@ pub struct Lease<'a> {
 
 impl Limits {
     fn with<T>(&self, uid: u32, act: impl FnOnce(&mut Account) -> T) -> T {
-        act(self.0.borrow_mut().entry(uid).or_insert_with(|| Account { held: [0; 3], tokens: BURST, refilled: Instant::now() }))
+        act(self.0.borrow_mut().entry(uid).or_insert_with(|| Account {
+            held: [0; 3],
+            tokens: BURST,
+            refilled: Instant::now(),
+        }))
     }
 
     pub fn lease(&self, uid: u32, resource: Resource, amount: usize) -> Option<Lease<'_>> {
@@ -93,7 +97,9 @@ mod tests {
         assert!(limits.lease(2, Resource::Connections, 1).is_some());
         drop(all);
         assert!(limits.lease(1, Resource::Connections, 1).is_some());
-        limits.with(1, |account| (account.tokens, account.refilled) = (0.0, Instant::now() + std::time::Duration::from_secs(60)));
+        limits.with(1, |account| {
+            (account.tokens, account.refilled) = (0.0, Instant::now() + std::time::Duration::from_secs(60))
+        });
         assert!(!limits.admits_request(1) && limits.admits_request(2));
     }
 }

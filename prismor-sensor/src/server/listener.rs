@@ -25,7 +25,11 @@ impl Listener {
         }
         if let Ok(found) = path.symlink_metadata() {
             ensure!(found.file_type().is_socket(), "{} is in the way of the socket", path.display());
-            ensure!(Client::connect(path, Duration::from_secs(1)).is_err(), "another daemon is already running on {}", path.display());
+            ensure!(
+                Client::connect(path, Duration::from_secs(1)).is_err(),
+                "another daemon is already running on {}",
+                path.display()
+            );
         }
         let socket = bind(path).with_context(|| format!("cannot listen on {}", path.display()))?;
         Ok(Self { socket, own_name: Some(path.into()) })
@@ -39,7 +43,8 @@ impl Listener {
 
 /// Anyone may connect: the peer's credentials decide what it may do.
 fn bind(path: &Path) -> io::Result<UnixListener> {
-    if let Some(directory) = path.parent().filter(|directory| !directory.as_os_str().is_empty() && !directory.exists()) {
+    if let Some(directory) = path.parent().filter(|directory| !directory.as_os_str().is_empty() && !directory.exists())
+    {
         DirBuilder::new().recursive(true).mode(0o755).create(directory)?;
         fs::set_permissions(directory, Permissions::from_mode(0o755))?;
     }

@@ -23,9 +23,19 @@ pub fn render(status: &Status) -> String {
     family("edges_total", "counter", "Reads and writes recorded.", &one(counters.edges));
     let lost = [("events", losses.events), ("processes", losses.processes), ("objects", losses.objects)];
     family("losses_total", "counter", "What capture failed to report.", &by("kind", &lost));
-    let verdicts = [("allow", counters.allowed), ("warn", counters.warned), ("redact", counters.redacted), ("deny", counters.denied)];
+    let verdicts = [
+        ("allow", counters.allowed),
+        ("warn", counters.warned),
+        ("redact", counters.redacted),
+        ("deny", counters.denied),
+    ];
     family("verdicts_total", "counter", "Decisions made.", &by("verdict", &verdicts));
-    family("gate_timeouts_total", "counter", "Acts that were not judged by their deadline.", &one(counters.gate_timeouts));
+    family(
+        "gate_timeouts_total",
+        "counter",
+        "Acts that were not judged by their deadline.",
+        &one(counters.gate_timeouts),
+    );
     family("refused_requests_total", "counter", "Requests answered with an error.", &one(counters.refused_requests));
     family("sessions", "gauge", "Sessions that have not ended.", &one(status.sessions));
     family("followed_processes", "gauge", "Processes being followed.", &one(status.followed_processes));

@@ -17,7 +17,7 @@ use prismor_policy::policy::Mode;
 use sd_notify::NotifyState;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::Notify;
-use tokio::task::{LocalSet, spawn_local};
+use tokio::task::LocalSet;
 
 use self::limits::Limits;
 use crate::capture;
@@ -45,11 +45,15 @@ struct Daemon {
 /// Runs until SIGTERM or SIGINT.
 pub fn run(settings: Settings) -> Result<()> {
     let policy = SystemPolicy::load(settings.policy.clone(), settings.mode)?;
-    ensure!(nix::unistd::geteuid().is_root(), "the daemon watches the kernel, which needs root: run `sudo prismor-sensor`");
+    ensure!(
+        nix::unistd::geteuid().is_root(),
+        "the daemon watches the kernel, which needs root: run `sudo prismor-sensor`"
+    );
     let _lock = lock(&settings.state_directory)?;
     let listener = listener::Listener::open(&settings.socket)?;
     let directory = settings.state_directory.display();
-    let store = Store::open(&settings.state_directory).with_context(|| format!("cannot open the store in {directory}"))?;
+    let store =
+        Store::open(&settings.state_directory).with_context(|| format!("cannot open the store in {directory}"))?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = LocalSet::new().block_on(&runtime, async {
         let state = State::restore(capture::start(settings.capture)?, store, policy);
@@ -65,7 +69,8 @@ pub fn run(settings: Settings) -> Result<()> {
 fn lock(directory: &Path) -> Result<File> {
     let unusable = || format!("cannot use the state directory {}", directory.display());
     DirBuilder::new().recursive(true).mode(0o700).create(directory).with_context(unusable)?;
-    let file = File::options().create(true).append(true).mode(0o600).open(directory.join("lock")).with_context(unusable)?;
+    let file =
+        File::options().create(true).append(true).mode(0o600).open(directory.join("lock")).with_context(unusable)?;
     match file.try_lock() {
         Err(TryLockError::WouldBlock) => bail!("another daemon is already running on {}", directory.display()),
         locked => locked.with_context(unusable).map(|()| file),
@@ -76,12 +81,12 @@ async fn serve(daemon: Rc<Daemon>, listener: &listener::Listener, settings: &Set
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let mut hangup = signal(SignalKind::hangup())?;
     daemon.engine.read_open_files().await;
-    daemon.arm().await;
+    daemon.arm();
     let mut tasks = tokio::task::JoinSet::new();
     tasks.spawn_local(connection::accept(daemon.clone(), listener.watch()?));
     upkeep::start(&daemon, settings, &mut tasks);
     if let Some(gate) = &daemon.gate {
-        spawn_local(gate.clone().serve());
+        tasks.spawn_local(gate.clone().serve());
     }
     announce(&daemon, settings);
     _ = sd_notify::notify(&[NotifyState::Ready]);
@@ -93,7 +98,7 @@ async fn serve(daemon: Rc<Daemon>, listener: &listener::Listener, settings: &Set
             // Better to be restarted than to go on with a part missing.
             Some(ended) = tasks.join_next() => break ended.map_err(Into::into).flatten(),
         }
-        daemon.arm().await;
+        daemon.arm();
     };
     _ = sd_notify::notify(&[NotifyState::Stopping]);
     let mut state = daemon.engine.state();
@@ -117,9 +122,9 @@ fn announce(daemon: &Daemon, settings: &Settings) {
 
 impl Daemon {
     /// Tells the gate of new sessions and policies, which must happen before their processes go on.
-    async fn arm(&self) {
+    fn arm(&self) {
         match &self.gate {
-            Some(gate) => gate.arm().await,
+            Some(gate) => gate.arm(),
             None => _ = self.engine.state().take_unarmed(),
         }
     }

@@ -26,7 +26,12 @@ fn json(value: impl Serialize) -> Result<Box<RawValue>, Refusal> {
 
 impl Daemon {
     /// Whatever a request changed is in the store before its reply goes out.
-    pub(super) async fn handle(&self, peer: Peer, request: Request<'_>, is_first: bool) -> Result<Box<RawValue>, Refusal> {
+    pub(super) async fn handle(
+        &self,
+        peer: Peer,
+        request: Request<'_>,
+        is_first: bool,
+    ) -> Result<Box<RawValue>, Refusal> {
         let (started, is_hook) = (Instant::now(), matches!(request, Request::Hook { .. }));
         let engine = &self.engine;
         let answer = match request {
@@ -41,7 +46,7 @@ impl Daemon {
             Request::Trust { subject, labels } => engine.trust(peer, subject, labels).await.and_then(json),
             Request::Query(query) => self.query(peer, query).await,
         };
-        self.arm().await;
+        self.arm();
         let mut state = engine.state();
         state.commit();
         if state.flow.has_unsettled() {
@@ -71,7 +76,12 @@ impl Daemon {
             followed_processes: state.flow.processes.len() as u64,
             marked_objects: state.flow.marked_objects(),
             losses: state.capture.losses(),
-            counters: Counters { events: state.flow.events, edges: state.flow.edges, gate_timeouts, ..state.counters.clone() },
+            counters: Counters {
+                events: state.flow.events,
+                edges: state.flow.edges,
+                gate_timeouts,
+                ..state.counters.clone()
+            },
             problems: state.troubles.values().cloned().collect(),
         }
     }
@@ -85,7 +95,13 @@ impl Daemon {
     async fn calls(&self, peer: Peer, name: Option<String>, last: usize) -> Result<Box<RawValue>, Refusal> {
         self.read(peer, move |db| {
             let sessions = Store::sessions_named(db, peer.uid, name.as_deref(), last).map_err(failed)?;
-            json(sessions.into_iter().map(|session| Store::recorded(db, session)).collect::<Result<Vec<_>, _>>().map_err(failed)?)
+            json(
+                sessions
+                    .into_iter()
+                    .map(|session| Store::recorded(db, session))
+                    .collect::<Result<Vec<_>, _>>()
+                    .map_err(failed)?,
+            )
         })
         .await
     }
@@ -95,7 +111,12 @@ impl Daemon {
         if let Some(path) = query.path() {
             match self.engine.find(peer, &path.0).await {
                 Ok(input) => {
-                    found = self.engine.state().flow.artifact(input.file.id).map_or(Found::Unknown, |known| Found::Artifact(known.row.id.0));
+                    found = self
+                        .engine
+                        .state()
+                        .flow
+                        .artifact(input.file.id)
+                        .map_or(Found::Unknown, |known| Found::Artifact(known.row.id.0));
                 }
                 Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {}
                 Err(error) => return Err(Refusal::of_file(&path.0, &error)),
@@ -105,7 +126,11 @@ impl Daemon {
     }
 
     /// Asks the store on a worker thread, once it has everything that happened before.
-    async fn read<T: Send + 'static>(&self, peer: Peer, ask: impl FnOnce(&Connection) -> Result<T, Refusal> + Send + 'static) -> Result<T, Refusal> {
+    async fn read<T: Send + 'static>(
+        &self,
+        peer: Peer,
+        ask: impl FnOnce(&Connection) -> Result<T, Refusal> + Send + 'static,
+    ) -> Result<T, Refusal> {
         let busy = || RefusalCode::TooMany.because(format!("this user has {} queries running", limits::QUERIES));
         let _query = self.limits.lease(peer.uid, Resource::Queries, 1).ok_or_else(busy)?;
         let path = {

@@ -6,14 +6,13 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use tokio::io::Interest;
-use tokio::io::unix::AsyncFd;
 use tokio::task::{JoinSet, spawn_blocking, yield_now};
 use tokio::time::{sleep, timeout};
 
 use super::{Daemon, Settings, metrics};
 use crate::decide::Trouble;
 use crate::flow::now;
+use crate::readiness::Readiness;
 use crate::store::retention::{self, Deletion};
 use crate::store::{self, Syncer};
 
@@ -37,17 +36,18 @@ pub(super) fn start(daemon: &Rc<Daemon>, settings: &Settings, tasks: &mut JoinSe
 }
 
 async fn drain(daemon: Rc<Daemon>) -> Result<()> {
-    let descriptor = daemon.engine.state().capture.readiness().try_clone_to_owned()?;
-    let readiness = AsyncFd::with_interest(descriptor, Interest::READABLE)?;
+    let readiness = Readiness::of(daemon.engine.state().capture.readiness())?;
     let mut committed = Instant::now();
     loop {
-        readiness.readable().await?.clear_ready();
+        readiness.wait().await?;
         // The kernel wakes us only when its buffer was empty, so go on until it is.
-        let mut before = None;
-        while before.replace(daemon.engine.state().flow.events) != Some(daemon.engine.state().flow.events) {
+        let mut is_flowing = true;
+        while is_flowing {
             sleep(GATHERING).await;
             let mut state = daemon.engine.state();
+            let before = state.flow.events;
             state.drain();
+            is_flowing = state.flow.events != before;
             if committed.elapsed() > COMMIT_EVERY || state.flow.journal.len() > COMMIT_AT_ENTRIES {
                 state.commit();
                 committed = Instant::now();
@@ -57,6 +57,7 @@ async fn drain(daemon: Rc<Daemon>) -> Result<()> {
             }
         }
         daemon.engine.state().commit();
+        daemon.arm();
     }
 }
 
@@ -71,7 +72,7 @@ async fn settle(daemon: Rc<Daemon>) -> Result<()> {
             (true, true) => _ = timeout(SYNC_EVERY, daemon.work.notified()).await,
             (true, false) => daemon.work.notified().await,
         }
-        daemon.arm().await;
+        daemon.arm();
         yield_now().await;
     }
 }
@@ -86,7 +87,10 @@ async fn sync(daemon: Rc<Daemon>) -> Result<()> {
         if std::mem::replace(&mut synced, commits) != commits {
             let syncer = syncer.clone();
             let outcome = spawn_blocking(move || syncer.lock().map_or(Ok(()), |syncer| syncer.sync())).await?;
-            daemon.engine.state().report(Trouble::Sync, outcome.err().map(|error| format!("the store cannot be synced: {error}")));
+            daemon
+                .engine
+                .state()
+                .report(Trouble::Sync, outcome.err().map(|error| format!("the store cannot be synced: {error}")));
         }
     }
 }
@@ -105,13 +109,14 @@ async fn sweep(daemon: Rc<Daemon>, metrics_file: Option<PathBuf>) -> Result<()> 
             }
             state.sweep()
         };
-        daemon.gate.iter().for_each(|gate| gate.upkeep(&gone));
-        daemon.arm().await;
+        daemon.gate.iter().for_each(|gate| gate.disarm(&gone));
+        daemon.arm();
         _ = sd_notify::notify(&[sd_notify::NotifyState::Watchdog]);
         if let Some(path) = metrics_file.clone() {
             let text = metrics::render(&daemon.status());
             let failure = |error| format!("the metrics file cannot be written: {error}");
-            let outcome = daemon.engine.workers.run(crate::decide::Lane::User(0, 0), move || metrics::save(&path, &text)).await;
+            let outcome =
+                daemon.engine.workers.run(crate::decide::Lane::User(0, 0), move || metrics::save(&path, &text)).await;
             daemon.engine.state().report(Trouble::Metrics, outcome.flatten().err().map(failure));
         }
     }
@@ -124,14 +129,19 @@ async fn prune(daemon: Rc<Daemon>) -> Result<()> {
         let (path, limits, is_too_large) = {
             let state = daemon.engine.state();
             let limits = state.policy.rules.policy.sensor().retention;
-            (state.store.path().to_owned(), limits, retention::is_too_large(state.store.connection(), limits).unwrap_or(false))
+            (
+                state.store.path().to_owned(),
+                limits,
+                retention::is_too_large(state.store.connection(), limits).unwrap_or(false),
+            )
         };
         let since = pruned.map_or(Duration::MAX, |at| at.elapsed());
         if since < PRUNE_EVERY && !(is_too_large && (was_fruitful || since > PRUNE_EVERY / 12)) {
             continue;
         }
         let plan = spawn_blocking(move || retention::plan(&store::reader(&path)?, limits, now())).await?;
-        let plan = plan.inspect_err(|error| tracing::error!("cannot work out what to prune: {error}")).unwrap_or_default();
+        let plan =
+            plan.inspect_err(|error| tracing::error!("cannot work out what to prune: {error}")).unwrap_or_default();
         (pruned, was_fruitful) = (Some(Instant::now()), !plan.is_empty());
         for batch in plan.chunks(DELETIONS_AT_ONCE) {
             delete(&daemon, batch);

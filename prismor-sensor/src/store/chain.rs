@@ -138,12 +138,18 @@ pub fn story(db: &Connection, session: i64, origin: i64, edge: Option<i64>) -> R
         None if met_by == session => None,
         None => session_read(db, session, origin, i64::MAX)?,
     };
-    let mut story = Story { source, steps: vec![title(db, met_by)?], last_edge: last.as_ref().map(|link| link.edge), last_file: None };
+    let mut story = Story {
+        source,
+        steps: vec![title(db, met_by)?],
+        last_edge: last.as_ref().map(|link| link.edge),
+        last_file: None,
+    };
     let mut current = met_by;
     for link in walk_back(db, last, origin)? {
         if link.is_read {
             let mut statement = db.prepare_cached("SELECT path FROM artifacts WHERE id = ?1")?;
-            story.last_file = statement.query_row([link.artifact], |row| path_at(row, 0).map(PathBuf::from)).optional()?;
+            story.last_file =
+                statement.query_row([link.artifact], |row| path_at(row, 0).map(PathBuf::from)).optional()?;
             story.steps.extend(story.last_file.iter().map(|path| path.to_string_lossy().into_owned()));
         } else if let Some(writer) = link.session.filter(|writer| *writer != current) {
             story.steps.push(title(db, writer)?);

@@ -19,7 +19,12 @@ use crate::protocol::{RecordedCall, RecordedSession};
 
 const SESSION_COLUMNS: &str = "id, uid, agent, name, parent, directory, started, last_seen, ended, host, held";
 
-pub(super) fn all<T>(db: &Connection, sql: &str, values: impl Params, each: impl FnMut(&Row<'_>) -> Result<T>) -> Result<Vec<T>> {
+pub(super) fn all<T>(
+    db: &Connection,
+    sql: &str,
+    values: impl Params,
+    each: impl FnMut(&Row<'_>) -> Result<T>,
+) -> Result<Vec<T>> {
     db.prepare_cached(sql)?.query_map(values, each)?.collect()
 }
 
@@ -57,7 +62,9 @@ impl Store {
 
     /// Retention notes the highest id before it deletes, so that none is ever used twice.
     pub fn last_id(&self, table: &str) -> Result<i64> {
-        let sql = format!("SELECT max(coalesce(max(id), 0), coalesce((SELECT value FROM meta WHERE key = '{table}'), 0)) FROM {table}");
+        let sql = format!(
+            "SELECT max(coalesce(max(id), 0), coalesce((SELECT value FROM meta WHERE key = '{table}'), 0)) FROM {table}"
+        );
         self.db.query_row(&sql, [], |row| row.get(0))
     }
 
@@ -73,7 +80,9 @@ impl Store {
                 process: ProcessId(self.last_id("processes")?),
             },
             origins: all(&self.db, "SELECT id FROM origins WHERE NOT trusted", [], |row| row.get(0).map(OriginId))?,
-            gaps: all(&self.db, "SELECT start, finish FROM gaps", [], |row| Ok(Gap { start: row.get(0)?, finish: row.get(1)? }))?,
+            gaps: all(&self.db, "SELECT start, finish FROM gaps", [], |row| {
+                Ok(Gap { start: row.get(0)?, finish: row.get(1)? })
+            })?,
         })
     }
 
@@ -83,7 +92,8 @@ impl Store {
 
     /// Each stored file, and whether it is marked.
     pub fn each_artifact(&self, mut each: impl FnMut(FileId, bool)) -> Result<()> {
-        let mut statement = self.db.prepare("SELECT filesystem, inode, generation, iif(gone, 0, mark) FROM artifacts")?;
+        let mut statement =
+            self.db.prepare("SELECT filesystem, inode, generation, iif(gone, 0, mark) FROM artifacts")?;
         let mut rows = statement.query([])?;
         while let Some(row) = rows.next()? {
             each(file_at(row, 0)?, self.mark(row.get(3)?)?.spreads());
@@ -92,7 +102,12 @@ impl Store {
     }
 
     pub fn live_sessions(&self) -> Result<Vec<SessionRow>> {
-        all(&self.db, &format!("SELECT {SESSION_COLUMNS} FROM sessions WHERE ended IS NULL ORDER BY id"), [], session_row)
+        all(
+            &self.db,
+            &format!("SELECT {SESSION_COLUMNS} FROM sessions WHERE ended IS NULL ORDER BY id"),
+            [],
+            session_row,
+        )
     }
 
     /// The newest sessions that the user may see and that go by a name, `agent:name`, or a prefix of either.
@@ -107,8 +122,18 @@ impl Store {
 
     pub fn recorded(db: &Connection, session: SessionRow) -> Result<RecordedSession> {
         let sql = "SELECT position, facts, json_quote(verdict) FROM calls WHERE session = ?";
-        let call = |row: &Row<'_>| Ok(RecordedCall { index: row.get::<_, i64>(0)? as u64, facts: from_json(row, 1)?, verdict: from_json(row, 2)? });
-        Ok(RecordedSession { calls: all(db, sql, [session.id.0], call)?, agent: session.key.agent, name: session.key.name })
+        let call = |row: &Row<'_>| {
+            Ok(RecordedCall {
+                index: row.get::<_, i64>(0)? as u64,
+                facts: from_json(row, 1)?,
+                verdict: from_json(row, 2)?,
+            })
+        };
+        Ok(RecordedSession {
+            calls: all(db, sql, [session.id.0], call)?,
+            agent: session.key.agent,
+            name: session.key.name,
+        })
     }
 
     pub fn ledger(&self, session: SessionId) -> Result<Ledger> {
@@ -121,7 +146,9 @@ impl Store {
     }
 
     pub fn owner_of_origin(&self, origin: OriginId) -> Result<Option<u32>> {
-        self.one("SELECT uid FROM origins o JOIN sessions s ON s.id = o.session WHERE o.id = ?", [origin.0], |row| row.get(0))
+        self.one("SELECT uid FROM origins o JOIN sessions s ON s.id = o.session WHERE o.id = ?", [origin.0], |row| {
+            row.get(0)
+        })
     }
 
     /// The sessions of a user (for root, of anyone) that read or wrote a file.
@@ -141,8 +168,11 @@ impl Store {
     }
 
     fn stored_session(&self, key: &SessionKey) -> Result<Option<StoredSession>> {
-        let sql = format!("SELECT {SESSION_COLUMNS} FROM sessions WHERE uid = ? AND agent = ? AND name = ? AND parent = ?");
-        let Some(row) = self.one(&sql, params![key.uid, key.agent, key.name, key.parent.unwrap_or_default().0], session_row)? else {
+        let sql =
+            format!("SELECT {SESSION_COLUMNS} FROM sessions WHERE uid = ? AND agent = ? AND name = ? AND parent = ?");
+        let Some(row) =
+            self.one(&sql, params![key.uid, key.agent, key.name, key.parent.unwrap_or_default().0], session_row)?
+        else {
             return Ok(None);
         };
         let (mut exposures, mut prompts) = (Vec::new(), Vec::new());
@@ -168,7 +198,8 @@ impl Store {
 
 impl Archive for Store {
     fn artifact(&self, file: FileId) -> Option<ArtifactRow> {
-        const EVIDENCE: [Evidence; 5] = [Evidence::None, Evidence::Possible, Evidence::Incomplete, Evidence::Confirmed, Evidence::Whole];
+        const EVIDENCE: [Evidence; 5] =
+            [Evidence::None, Evidence::Possible, Evidence::Incomplete, Evidence::Confirmed, Evidence::Whole];
         let sql = "SELECT id, path, mark, evidence, whole, hops, writer, updated, gone FROM artifacts
                    WHERE inode = ? AND generation = ? AND filesystem = ?";
         self.reporting(self.one(sql, params![file.inode as i64, file.generation, file.filesystem as i64], |row| {
@@ -188,7 +219,8 @@ impl Archive for Store {
     }
 
     fn origin_phrases(&self, origin: OriginId) -> Vec<PhraseSet> {
-        let runs = all(&self.db, "SELECT phrases FROM origin_phrases WHERE origin = ?", [origin.0], |row| phrases_at(row, 0));
+        let runs =
+            all(&self.db, "SELECT phrases FROM origin_phrases WHERE origin = ?", [origin.0], |row| phrases_at(row, 0));
         self.reporting(runs).into_iter().flatten().collect()
     }
 

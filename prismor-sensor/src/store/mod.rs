@@ -35,9 +35,22 @@ pub struct Store {
 #[derive(Debug)]
 pub enum Entry {
     Flow(Record),
-    Call { session: SessionId, position: u64, at: Time, facts: Box<Facts>, tags: TagSet, verdict: Verdict },
+    Call {
+        session: SessionId,
+        position: u64,
+        at: Time,
+        facts: Box<Facts>,
+        tags: TagSet,
+        verdict: Verdict,
+    },
     Finding(Box<FindingRow>),
-    Trust { at: Time, uid: u32, artifact: Option<ArtifactId>, origin: Option<OriginId>, cleared: TagSet },
+    Trust {
+        at: Time,
+        uid: u32,
+        artifact: Option<ArtifactId>,
+        origin: Option<OriginId>,
+        cleared: TagSet,
+    },
     /// Capture had been drained up to this time, so a gap can start no earlier.
     Alive(Time),
 }
@@ -90,5 +103,6 @@ fn to_json(value: &impl Serialize) -> rusqlite::Result<String> {
 
 fn from_json<T: DeserializeOwned>(row: &Row<'_>, column: usize) -> rusqlite::Result<T> {
     let text = row.get_ref(column)?.as_str_or_null()?.unwrap_or("null");
-    serde_json::from_str(text).map_err(|error| rusqlite::Error::FromSqlConversionFailure(column, Type::Text, error.into()))
+    serde_json::from_str(text)
+        .map_err(|error| rusqlite::Error::FromSqlConversionFailure(column, Type::Text, error.into()))
 }

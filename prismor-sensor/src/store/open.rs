@@ -21,7 +21,9 @@ const ALWAYS_CHECKED_BYTES: u64 = 32 << 20;
 
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
-    #[error("it has format {0}, from a newer prismor-sensor, and was left as it is. Upgrade, or use another --state-dir")]
+    #[error(
+        "it has format {0}, from a newer prismor-sensor, and was left as it is. Upgrade, or use another --state-dir"
+    )]
     Newer(u32),
     #[error("it is damaged")]
     Damaged,

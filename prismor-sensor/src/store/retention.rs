@@ -23,9 +23,17 @@ const SHARE: u32 = 4;
 pub enum Deletion {
     Edge(i64),
     /// Unless it has changed since `updated`.
-    Artifact { id: i64, updated: Time, file: FileId, marked: bool },
+    Artifact {
+        id: i64,
+        updated: Time,
+        file: FileId,
+        marked: bool,
+    },
     Origin(OriginId),
-    Session { id: i64, last_seen: Time },
+    Session {
+        id: i64,
+        last_seen: Time,
+    },
     Process(i64),
     Mark(i64),
     /// Gaps and trust records.
@@ -85,9 +93,11 @@ fn pinned(db: &Connection) -> Result<Pinned> {
 pub fn plan(db: &Connection, limits: Retention, now: Time) -> Result<Vec<Deletion>> {
     let expired = now - limits.days as Time * DAY;
     let crowded = is_too_large(db, limits)?;
-    let oldest_share = format!("SELECT coalesce((SELECT at FROM edges LIMIT 1 OFFSET (SELECT count(*) / {SHARE} FROM edges)) + 1, ?)");
+    let oldest_share =
+        format!("SELECT coalesce((SELECT at FROM edges LIMIT 1 OFFSET (SELECT count(*) / {SHARE} FROM edges)) + 1, ?)");
     let old: Time = if crowded { expired.max(db.query_row(&oldest_share, [now], |row| row.get(0))?) } else { expired };
-    let first = "SELECT min(coalesce((SELECT at FROM edges LIMIT 1), ?1), coalesce((SELECT min(started) FROM sessions), ?1))";
+    let first =
+        "SELECT min(coalesce((SELECT at FROM edges LIMIT 1), ?1), coalesce((SELECT min(started) FROM sessions), ?1))";
     if db.query_row(first, [now], |row| row.get::<_, Time>(0))? >= old {
         return Ok(Vec::new());
     }
@@ -125,7 +135,8 @@ pub fn plan(db: &Connection, limits: Retention, now: Time) -> Result<Vec<Deletio
         }
         Ok(())
     })?;
-    let sessions = all(db, "SELECT id, last_seen FROM sessions WHERE ended < ?", [old], |row| Ok((row.get(0)?, row.get(1)?)))?;
+    let sessions =
+        all(db, "SELECT id, last_seen FROM sessions WHERE ended < ?", [old], |row| Ok((row.get(0)?, row.get(1)?)))?;
     let sessions = sessions.into_iter().filter(|(id, _)| !pinned.sessions.contains(id));
     plan.extend(sessions.map(|(id, last_seen)| Deletion::Session { id, last_seen }));
 
@@ -166,9 +177,12 @@ impl Store {
                 "DELETE FROM artifacts WHERE id = ? AND updated = ?",
                 &["DELETE FROM versions WHERE artifact = ?", "DELETE FROM edges WHERE artifact = ?"],
             ),
-            Deletion::Origin(id) => {
-                (id.0, 0, "DELETE FROM origins WHERE id = ? AND ? = 0", &["DELETE FROM origin_phrases WHERE origin = ?"])
-            }
+            Deletion::Origin(id) => (
+                id.0,
+                0,
+                "DELETE FROM origins WHERE id = ? AND ? = 0",
+                &["DELETE FROM origin_phrases WHERE origin = ?"],
+            ),
             Deletion::Session { id, last_seen } => (
                 id,
                 last_seen,
@@ -181,7 +195,10 @@ impl Store {
             ),
             Deletion::RecordsBefore(at) => {
                 let sql = "DELETE FROM trusts WHERE at < ?1 AND coalesce(artifact NOT IN (SELECT id FROM artifacts), origin NOT IN (SELECT id FROM origins))";
-                return self.run(sql, [at]).and_then(|()| self.run("DELETE FROM gaps WHERE finish < ?", [at])).map(|()| true);
+                return self
+                    .run(sql, [at])
+                    .and_then(|()| self.run("DELETE FROM gaps WHERE finish < ?", [at]))
+                    .map(|()| true);
             }
         };
         let deleted = self.db.prepare_cached(sql)?.execute([id, guard])? > 0;

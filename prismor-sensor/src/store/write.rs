@@ -31,20 +31,40 @@ impl Store {
             Entry::Flow(record) => self.record(record),
             Entry::Call { session, position, at, facts, tags, verdict } => self.run(
                 "INSERT OR REPLACE INTO calls VALUES (?, ?, ?, ?, ?, ?)",
-                params![session.0, *position as i64, at, to_json(facts)?, to_json(tags)?, to_json(verdict)?.trim_matches('"')],
+                params![
+                    session.0,
+                    *position as i64,
+                    at,
+                    to_json(facts)?,
+                    to_json(tags)?,
+                    to_json(verdict)?.trim_matches('"')
+                ],
             ),
             Entry::Finding(row) => {
                 let FindingRow { id, at, session, tool, verdict, origin, edge, finding } = &**row;
                 let (origin, edge, verdict) = (origin.map(|id| id.0), edge.map(|id| id.0), to_json(verdict)?);
                 self.run(
                     "INSERT OR REPLACE INTO findings VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                    params![id, at, session.0, finding.id, tool, verdict.trim_matches('"'), origin, edge, to_json(finding)?],
+                    params![
+                        id,
+                        at,
+                        session.0,
+                        finding.id,
+                        tool,
+                        verdict.trim_matches('"'),
+                        origin,
+                        edge,
+                        to_json(finding)?
+                    ],
                 )
             }
             Entry::Trust { at, uid, artifact, origin, cleared } => {
                 let (artifact, origin) = (artifact.map(|id| id.0), origin.map(|id| id.0));
                 self.run("UPDATE origins SET trusted = 1 WHERE id = ?", [origin])?;
-                self.run("INSERT INTO trusts VALUES (?, ?, ?, ?, ?)", params![at, uid, artifact, origin, to_json(cleared)?])
+                self.run(
+                    "INSERT INTO trusts VALUES (?, ?, ?, ?, ?)",
+                    params![at, uid, artifact, origin, to_json(cleared)?],
+                )
             }
             Entry::Alive(at) => self.run("INSERT OR REPLACE INTO meta VALUES ('alive', ?)", [at]),
         }
@@ -60,9 +80,8 @@ impl Store {
                     params![session.0, exposure.origin.0, exposure.edge.map(|edge| edge.0), phrases],
                 )
             }
-            Record::Prompt(session, phrases) => {
-                self.run("INSERT INTO session_phrases VALUES (?, NULL, NULL, ?)", params![session.0, phrases.to_bytes()])
-            }
+            Record::Prompt(session, phrases) => self
+                .run("INSERT INTO session_phrases VALUES (?, NULL, NULL, ?)", params![session.0, phrases.to_bytes()]),
             Record::Origin { id, at, session, process, source } => self.run(
                 "INSERT OR IGNORE INTO origins VALUES (?, ?, ?, ?, ?, 0)",
                 params![id.0, at, session.0, process.map(|id| id.0), source],
@@ -100,7 +119,19 @@ impl Store {
         let host = host.as_ref().map(to_json).transpose()?;
         self.run(
             "INSERT OR REPLACE INTO sessions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            params![id.0, key.uid, key.agent, key.name, parent, directory, started, last_seen, ended, host, to_json(held)?],
+            params![
+                id.0,
+                key.uid,
+                key.agent,
+                key.name,
+                parent,
+                directory,
+                started,
+                last_seen,
+                ended,
+                host,
+                to_json(held)?
+            ],
         )
     }
 
