@@ -19,11 +19,8 @@ pub(super) enum Yield {
 
 impl Flow {
     pub(super) fn connect(&mut self, process: &Process, socket: ChannelId, peer: SocketAddr) {
-        let class = if is_local(peer.ip()) && !self.is_proxy(process, peer) {
-            Yield::Nothing
-        } else {
-            yield_of(process)
-        };
+        let class =
+            if is_local(peer.ip()) && !self.is_proxy(process, peer) { Yield::Nothing } else { yield_of(process) };
         self.sockets.insert(socket, class);
     }
 

@@ -121,8 +121,8 @@ impl Flow {
     }
 
     fn stranger(&self, actor: &Actor) -> Process {
-        let name =
-            std::fs::read_to_string(format!("/proc/{}/comm", actor.pid.0)).unwrap_or("cp".into()).trim().to_owned();
+        let name = actor.name.split(|byte| *byte == 0).next().unwrap_or_default();
+        let name = String::from_utf8_lossy(name).into_owned();
         let program = self.rules.tables.program(Path::new(&name), std::slice::from_ref(&name));
         let role = actor.follow.host.map_or(Role::Outsider, |host| Role::Member(self.new_scope(host)));
         let mut process =
@@ -197,7 +197,11 @@ impl Flow {
             process.runs_a_download |= scope.borrow().command().is_some_and(|command| command.runs_a_download);
             if scope.borrow().call.is_none() && scope.borrow().session.is_some() {
                 // No hook has described this command.
-                let acts = self.rules.tables.analyse_exec(&arguments, &Place { cwd: Path::new("/"), home: Path::new("/") }).acts;
+                let acts = self
+                    .rules
+                    .tables
+                    .analyse_exec(&arguments, &Place { cwd: Path::new("/"), home: Path::new("/") })
+                    .acts;
                 process.runs_a_download |= acts.iter().any(|act| act.category == Category::RemoteExecution);
             }
         }

@@ -41,7 +41,9 @@ impl Actor {
     }
 
     fn peer(&self) -> Peer {
-        let gid = procfs::process::Process::new(self.process.pid.0 as i32).and_then(|process| process.status()).map(|status| status.egid);
+        let gid = procfs::process::Process::new(self.process.pid.0 as i32)
+            .and_then(|process| process.status())
+            .map(|status| status.egid);
         Peer { pid: self.process.pid, uid: self.process.uid, gid: gid.unwrap_or(u32::MAX - 1) }
     }
 
@@ -76,21 +78,27 @@ impl Gate {
     }
 
     async fn exec(&self, actor: &Actor, program: &Path, arguments: &[OsString]) -> Option<Verdict> {
-        let mut arguments: Vec<String> = arguments.iter().map(|argument| argument.to_string_lossy().into_owned()).collect();
+        let mut arguments: Vec<String> =
+            arguments.iter().map(|argument| argument.to_string_lossy().into_owned()).collect();
         let tables = &actor.rules.tables;
         let is_shell = tables.program(program, &[]).class == ProgramClass::Shell;
         if is_shell && !actor.runs_marked_code() && self.engine.state().flow.starts_a_call(&actor.process, &arguments) {
             return None;
         }
-        let could_refuse = actor.judges_all || actor.runs_marked_code() || self.engine.state().flow.has_met_text(actor.session);
-        let name = self.programs.name_of(&self.engine, tables, actor.process.pid, program, arguments.first()?, could_refuse).await;
+        let could_refuse =
+            actor.judges_all || actor.runs_marked_code() || self.engine.state().flow.has_met_text(actor.session);
+        let name = self
+            .programs
+            .name_of(&self.engine, tables, actor.process.pid, program, arguments.first()?, could_refuse)
+            .await;
         name.clone_into(arguments.first_mut()?);
         let cwd = actor.cwd();
         let mut analysis = tables.analyse_exec(&arguments, &Place { cwd: &cwd, home: &actor.home });
         // What a script does is judged as it does it.
         analysis.inputs.retain(|input| input.role != InputRole::Script);
         let has_sink = actor.judges_all && !(analysis.destinations.is_empty() && analysis.outputs.is_empty());
-        let may_be_critical = analysis.acts.iter().any(|act| !act.everyday) || analysis.inputs.iter().any(|input| input.role != InputRole::Data);
+        let may_be_critical = analysis.acts.iter().any(|act| !act.everyday)
+            || analysis.inputs.iter().any(|input| input.role != InputRole::Data);
         let is_repeat = actor.hook_saw(&arguments);
         if !(has_sink || may_be_critical) || (is_repeat && !could_refuse) {
             return None;
@@ -114,14 +122,22 @@ impl Gate {
         if steer.is_none() && actor.call.as_ref().is_some_and(|call| call.tags.contains(Tag::CRITICAL_ACTION)) {
             return None;
         }
-        let facts = Facts { tool: format!("write:{name}"), phase: Phase::Kernel, critical: true, writes: vec![path.into()], ..Facts::default() };
+        let facts = Facts {
+            tool: format!("write:{name}"),
+            phase: Phase::Kernel,
+            critical: true,
+            writes: vec![path.into()],
+            ..Facts::default()
+        };
         self.conclude(actor, facts, steer, &format!("a change to {}", path.display()))
     }
 
     async fn send(&self, actor: &Actor, peer: SocketAddr) -> Option<Verdict> {
         let process = &actor.process;
         let is_trusted_client = process.in_package_manager || process.program.class == ProgramClass::ServiceClient;
-        if process.program.class == ProgramClass::Agent || (is_trusted_client && !actor.judges_all && !actor.runs_marked_code()) {
+        if process.program.class == ProgramClass::Agent
+            || (is_trusted_client && !actor.judges_all && !actor.runs_marked_code())
+        {
             return Some(Verdict::AllowAndExempt);
         }
         let (carried, is_remote) = {
@@ -130,7 +146,8 @@ impl Gate {
         };
         // What the agent knew can be in a command's arguments, but a build that it starts sends none of it.
         let sent = labels(if is_trusted_client { process.load.gathered.tags() } else { carried.tags() });
-        let data: TagSet = process.load.gathered.tags().iter().filter(|tag| tag.as_str().starts_with("data.")).cloned().collect();
+        let data: TagSet =
+            process.load.gathered.tags().iter().filter(|tag| tag.as_str().starts_with("data.")).cloned().collect();
         if !is_remote || (sent.is_empty() && data.is_empty()) {
             return None;
         }
@@ -142,7 +159,16 @@ impl Gate {
         let what = format!("{} from sending to {destination}", process.program.name);
         let tool = format!("send:{}", process.program.name);
         let critical = !data.is_empty();
-        let facts = Facts { tool, phase: Phase::Kernel, critical, destinations: vec![destination], uploads: true, data, sent, ..Facts::default() };
+        let facts = Facts {
+            tool,
+            phase: Phase::Kernel,
+            critical,
+            destinations: vec![destination],
+            uploads: true,
+            data,
+            sent,
+            ..Facts::default()
+        };
         self.conclude(actor, facts, steer, &what)
     }
 
@@ -157,7 +183,8 @@ impl Gate {
         if let ([Destination { host, .. }], true) = (own.as_slice(), is_proxy) {
             return host.clone();
         }
-        let of_call = actor.call.iter().filter_map(|call| call.command.as_ref()).flat_map(|command| command.hosts.clone());
+        let of_call =
+            actor.call.iter().filter_map(|call| call.command.as_ref()).flat_map(|command| command.hosts.clone());
         let of_policy = actor.rules.policy.ifc().into_iter().flat_map(|ifc| ifc.named_hosts()).map(str::to_owned);
         let candidates = own.into_iter().map(|destination| destination.host).chain(of_call).chain(of_policy).collect();
         let name = self.names.leading_to(&self.engine, actor.process.uid, candidates, peer.ip()).await;
@@ -183,9 +210,11 @@ impl Gate {
 
     fn conclude(&self, actor: &Actor, facts: Facts, steer: Option<Steer>, what: &str) -> Option<Verdict> {
         // A build may remove a thousand files, and one entry in the ledger says as much as all of them.
-        let is_first = facts.critical && actor.process.scope().is_none_or(|scope| !std::mem::replace(&mut scope.borrow_mut().was_critical, true));
+        let is_first = facts.critical
+            && actor.process.scope().is_none_or(|scope| !std::mem::replace(&mut scope.borrow_mut().was_critical, true));
         let mut state = self.engine.state();
-        let judged = state.judge(actor.session, facts, steer, if is_first { Verdicts::All } else { Verdicts::Stops })?;
+        let judged =
+            state.judge(actor.session, facts, steer, if is_first { Verdicts::All } else { Verdicts::Stops })?;
         let is_refused = judged.decision.verdict == decide::Verdict::Deny;
         if is_refused || judged.decision.hit.as_ref()?.would_block() {
             state.notify(actor.session, judged.explanation(what)?);

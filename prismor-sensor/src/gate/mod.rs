@@ -13,7 +13,7 @@ use prismor_policy::policy::{Mode, OnTimeout};
 use prismor_policy::tables::Place;
 use tokio::task::spawn_local;
 
-use self::hold::{Arming, HoldOptions, Holds, Sends, Verdict};
+use self::hold::{Arming, HoldOptions, Holds, Verdict, Whose};
 use crate::capture::Pid;
 use crate::decide::{Engine, State, Trouble};
 use crate::flow::Session;
@@ -70,7 +70,9 @@ impl Gate {
     pub fn arm(&self) {
         let mut state = self.engine.state();
         for id in state.take_unarmed() {
-            let Some((session, root)) = state.flow.sessions.get(&id).and_then(|session| Some((session, root_of(&state, session)?))) else {
+            let Some((session, root)) =
+                state.flow.sessions.get(&id).and_then(|session| Some((session, root_of(&state, session)?)))
+            else {
                 continue;
             };
             let under_root = || state.flow.sessions.values().filter(|other| root_of(&state, other) == Some(root));
@@ -80,8 +82,12 @@ impl Gate {
                 holds.disarm(root);
                 continue;
             }
-            holds.protect(&session.rules.tables.protected_paths(&Place { cwd: &session.row.directory, home: &session.home }));
-            holds.arm(root, Arming { exec: true, files: true, send: if judges_all { Sends::All } else { Sends::Suspect } });
+            holds.protect(
+                &session.rules.tables.protected_paths(&Place { cwd: &session.row.directory, home: &session.home }),
+            );
+            let whose = |all| if all { Whose::All } else { Whose::Suspect };
+            let has_met_text = under_root().any(|session| !session.exposures.is_empty());
+            holds.arm(root, Arming { exec: whose(judges_all || has_met_text), files: true, send: whose(judges_all) });
         }
     }
 

@@ -24,7 +24,13 @@ impl Default for Names {
 
 impl Names {
     /// The first of the candidates that leads to the address.
-    pub async fn leading_to(&self, engine: &Engine, uid: u32, candidates: Vec<String>, address: IpAddr) -> Option<String> {
+    pub async fn leading_to(
+        &self,
+        engine: &Engine,
+        uid: u32,
+        candidates: Vec<String>,
+        address: IpAddr,
+    ) -> Option<String> {
         let address = address.to_canonical();
         for name in candidates.into_iter().filter(|name| name.parse::<IpAddr>().is_err()).take(MAX_CANDIDATES) {
             let mut known = self.0.borrow_mut().remove(&name).unwrap_or_default();

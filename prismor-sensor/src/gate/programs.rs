@@ -12,7 +12,8 @@ use crate::capture::Pid;
 use crate::decide::{Engine, Lane};
 use crate::policies;
 
-const DIRECTORIES: [&str; 7] = ["/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin", "/snap/bin"];
+const DIRECTORIES: [&str; 7] =
+    ["/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin", "/snap/bin"];
 const FRESH_FOR: Duration = Duration::from_secs(30);
 /// Two programs of one size that start with the same this-many bytes are the same.
 const COMPARED_BYTES: u64 = 256 << 10;
@@ -29,7 +30,15 @@ pub(super) struct Installed(Arc<Mutex<Option<(Instant, Vec<Known>)>>>);
 
 impl Installed {
     /// The name to judge a program by: its file's, the one that it is called by, or that of the program it copies.
-    pub async fn name_of(&self, engine: &Engine, tables: &Tables, pid: Pid, program: &Path, called: &str, compare: bool) -> String {
+    pub async fn name_of(
+        &self,
+        engine: &Engine,
+        tables: &Tables,
+        pid: Pid,
+        program: &Path,
+        called: &str,
+        compare: bool,
+    ) -> String {
         let file_name = program.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let called = called.rsplit('/').next().unwrap_or(called);
         if let Some(name) = [file_name.as_str(), called].into_iter().find(|name| tables.is_critical_program(name)) {
@@ -38,10 +47,17 @@ impl Installed {
         if !compare || tables.file(program) == FileClass::System {
             return file_name;
         }
-        let is_stale = self.0.try_lock().is_ok_and(|list| list.as_ref().is_none_or(|(listed, _)| listed.elapsed() > FRESH_FOR));
+        let is_stale =
+            self.0.try_lock().is_ok_and(|list| list.as_ref().is_none_or(|(listed, _)| listed.elapsed() > FRESH_FOR));
         let names = is_stale.then(|| tables.critical_programs().map(str::to_owned).collect());
-        let (list, path) = (self.0.clone(), Path::new(&format!("/proc/{}/root", pid.0)).join(program.strip_prefix("/").unwrap_or(program)));
-        let lane = Lane::Filesystem(std::hash::BuildHasher::hash_one(&foldhash::fast::FixedState::default(), program.parent()));
+        let (list, path) = (
+            self.0.clone(),
+            Path::new(&format!("/proc/{}/root", pid.0)).join(program.strip_prefix("/").unwrap_or(program)),
+        );
+        let lane = Lane::Filesystem(std::hash::BuildHasher::hash_one(
+            &foldhash::fast::FixedState::default(),
+            program.parent(),
+        ));
         engine.workers.run(lane, move || original(&list, names, &path)).await.ok().flatten().unwrap_or(file_name)
     }
 }
@@ -52,17 +68,28 @@ fn original(list: &Mutex<Option<(Instant, Vec<Known>)>>, names: Option<Vec<Strin
     let alike: Vec<_> = {
         let mut list = list.lock().ok()?;
         *list = listed.or(list.take());
-        list.as_ref()?.1.iter().filter(|known| known.size == size).map(|known| (known.name.clone(), known.path.clone())).collect()
+        list.as_ref()?
+            .1
+            .iter()
+            .filter(|known| known.size == size)
+            .map(|known| (known.name.clone(), known.path.clone()))
+            .collect()
     };
     let head = |file: File| {
         let mut bytes = Vec::new();
         file.take(COMPARED_BYTES).read_to_end(&mut bytes).ok().map(|_| bytes)
     };
     let own = alike.first().and_then(|_| head(policies::open(program).ok()?))?;
-    alike.into_iter().find(|(_, path)| File::open(path).ok().and_then(head).as_ref() == Some(&own)).map(|(name, _)| name)
+    alike
+        .into_iter()
+        .find(|(_, path)| File::open(path).ok().and_then(head).as_ref() == Some(&own))
+        .map(|(name, _)| name)
 }
 
 fn installed(names: &[String]) -> Vec<Known> {
-    let paths = DIRECTORIES.iter().flat_map(|directory| names.iter().map(move |name| (name, Path::new(directory).join(name))));
-    paths.filter_map(|(name, path)| Some(Known { name: name.clone(), size: fs::metadata(&path).ok()?.len(), path })).collect()
+    let paths =
+        DIRECTORIES.iter().flat_map(|directory| names.iter().map(move |name| (name, Path::new(directory).join(name))));
+    paths
+        .filter_map(|(name, path)| Some(Known { name: name.clone(), size: fs::metadata(&path).ok()?.len(), path }))
+        .collect()
 }
