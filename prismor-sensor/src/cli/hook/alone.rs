@@ -83,7 +83,8 @@ fn must_deny(agent: Agent, policy: &Policy, call: &ToolCall, cwd: &Path) -> bool
     if !enforces(agent, policy) {
         return false;
     }
-    let acts = Tables::default().analyse(call, &Place { cwd, home: &env::home_dir().unwrap_or_default() }).acts;
+    let tables = Tables::new(&policy.sensor().tables).unwrap_or_default();
+    let acts = tables.analyse(call, &Place { cwd, home: &env::home_dir().unwrap_or_default() }).acts;
     if !acts.is_empty() && acts.iter().all(|act| act.everyday) {
         return false;
     }
