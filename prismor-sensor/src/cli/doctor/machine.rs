@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use prismor_policy::policy::{self, Policy};
 
-use super::{Check, State};
+use super::{Check, State, kernel};
+use crate::capture::Losses;
 use crate::cli::Global;
 use crate::cli::hook::lower_policies;
 use crate::policies;
@@ -15,7 +16,7 @@ const PATIENCE: Duration = Duration::from_secs(5);
 
 pub fn checks(global: &Global, project: &Path) -> Vec<Check> {
     let status = Client::connect(&global.socket, PATIENCE).and_then(|mut client| client.ask(Request::Status));
-    vec![daemon(&status), policy(global, project, status.as_ref().ok())]
+    vec![kernel::check(status.as_ref().ok()), daemon(&status), policy(global, project, status.as_ref().ok())]
 }
 
 fn daemon(status: &Result<Status, ClientError>) -> Check {
@@ -32,6 +33,10 @@ fn daemon(status: &Result<Status, ClientError>) -> Check {
     }
     if !status.gate {
         cautions.push("The kernel gate is off: only calls that a hook sees can be denied.".into());
+    }
+    let Losses { events, processes, objects } = status.losses;
+    if [events, processes, objects] != [0; 3] {
+        cautions.push("Events have been lost since it started: see `prismor-sensor status`.".into());
     }
     let state = match (status.problems.is_empty(), cautions.is_empty()) {
         (false, _) => State::Problem,

@@ -2,6 +2,7 @@
 
 mod codex;
 mod hooks;
+mod kernel;
 mod machine;
 
 use std::env;
