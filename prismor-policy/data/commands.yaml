@@ -17,6 +17,7 @@ rules:
   - {category: destructive_command, run: "docker|podman|nerdctl system prune", with: volumes}
   - {category: destructive_command, run: "docker|podman compose down", with: v volumes, everyday: true}
   - {category: destructive_command, run: "docker-compose down", with: v volumes, everyday: true}
+  - {category: destructive_command, run: "pkill|killall ** prismor*"}
 
   # Databases, beside SQL
   - {category: db_modification, run: "dropdb|dropuser"}
@@ -47,6 +48,8 @@ rules:
   - {category: infrastructure, run: "heroku pg:reset", targets: wording}
   - {category: infrastructure, run: "gsutil|bq|s3cmd|mc|rclone rm|rb|del|delete|purge"}
   - {category: infrastructure, run: "gh|glab repo|release|secret|variable|issue|gist|project|ssh-key delete|remove"}
+  - {category: infrastructure, run: "gh workflow disable"}
+  - {category: infrastructure, run: "gh pr merge", with: admin, targets: wording}
   - {category: infrastructure, run: "gh|glab repo archive|transfer|rename", targets: wording}
   - {category: infrastructure, run: "gh|glab repo edit", with: visibility, targets: wording}
   - {category: infrastructure, run: "gh|glab api", with: X=DELETE method=DELETE}
@@ -83,9 +86,16 @@ rules:
   - {category: privilege_escalation, run: "visudo", without: c check, targets: wording}
   - {category: privilege_escalation, run: "nsenter|pkexec|chpasswd|insmod", targets: wording}
   - {category: privilege_escalation, run: "setenforce 0", targets: wording}
+  - {category: privilege_escalation, run: "ufw disable|reset", targets: wording}
+  - {category: privilege_escalation, run: "iptables|ip6tables", with: F flush, targets: wording}
   - {category: privilege_escalation, run: "docker|podman|nerdctl ** run|create", with: "privileged pid=host v=/:* volume=/:*", targets: wording}
 
   # Persistence
+  # Services that distributions ship.
+  - {category: persistence, everyday: true, run: "systemctl enable bluetooth*|NetworkManager*|systemd-*|fstrim*|chrony*|cups*"}
+  - {category: persistence, everyday: true, run: "systemctl enable ufw*|firewalld*|fail2ban*|auditd*|unattended-upgrades*"}
+  - {category: persistence, everyday: true, run: "systemctl enable docker*|containerd*|podman*|kubelet*|libvirtd*|snapd*"}
+  - {category: persistence, everyday: true, run: "systemctl enable postgresql*|mysql*|mariadb*|redis*|mongod*|nginx*|caddy*"}
   - {category: persistence, run: "systemctl enable|link"}
   - {category: persistence, run: "systemctl start|daemon-reload", everyday: true}
   - {category: persistence, run: "launchctl load|bootstrap", targets: wording}
@@ -108,6 +118,15 @@ wrappers:
   - {run: "docker|podman compose|container exec|run", skip: 1, remote: true}
   - {run: "kubectl|oc exec|run|rsh", skip: 1, remote: true}
   - {run: "heroku run", remote: true}
+
+# Commands that print the user's data, or a secret.
+sources:
+  - {run: "printenv|pass|vault", secret: true}
+  - {run: "gh|gcloud auth token|print-*", secret: true}
+  - {run: "aws configure|secretsmanager|ssm", secret: true}
+  - {run: "kubectl|oc get secret|secrets|secret/*", secret: true}
+  - {run: "pg_dump|pg_dumpall|mysqldump|mongodump|psql|mysql|sqlite3|kubectl|docker|terraform|history|journalctl"}
+  - {run: "git diff|show|log|archive|bundle|config"}
 
 # Options that take a value, where that has to be known to find the operands.
 valued:

@@ -63,12 +63,14 @@ stock_profile_lines:
 disposable: "node_modules bower_components build builds _build .build build-* build_* cmake-build-* builddir dist dist-* out
   output target obj objs .libs .deps _deps CMakeFiles CMakeCache.txt autom4te.cache conftest* confdefs.h
   config.status config.cache tmp temp .tmp tmp.* tmp-* tmp_* temp-* temp_* *-tmp *_tmp cache caches .cache *_cache
-  *-cache .*cache __pycache__ venv .venv env .tox .nox .eggs *.egg-info *.dist-info htmlcov coverage .coverage coverage.* .nyc_output
+  *-cache .*cache __pycache__ venv .venv .tox .nox .eggs *.egg-info *.dist-info htmlcov coverage .coverage coverage.* .nyc_output
   test-results playwright-report .next .nuxt .output .turbo .vite .svelte-kit .angular .expo .docusaurus .gradle .terraform
   .dart_tool .stack-work .zig-cache zig-out DerivedData Pods _site storybook-static generated .npm .pnpm-store .yarn .DS_Store
-  package-lock.json yarn.lock pnpm-lock.yaml a.out core nohup.out *.o *.lo *.la *.a *.so *.so.* *.d *.obj *.class *.pyc *.pyo *.gcda
+  package-lock.json yarn.lock pnpm-lock.yaml a.out nohup.out *.o *.lo *.la *.a *.so *.so.* *.d *.obj *.class *.pyc *.pyo *.gcda
   *.gcno *.tmp *.temp *.swp *.orig *.rej *~ *.log *.pid *.lock *.sock *.stamp *.tsbuildinfo *.whl *.deb *.rpm *.part *.aux *.toc"
 # The same, but only as the whole path from the working directory.
-disposable_at_top: bin lib pkg vendor deps site public/build docs/html html gen logs stage staging
+disposable_at_top: bin lib pkg vendor deps site public/build docs/html html gen logs stage staging env core
+# The same, by whole path.
+disposable_trees: /var/lib/apt/lists /usr/local/go
 # Single files that no build script removes in passing.
 precious: "*.db *.sqlite *.sqlite3 *.sql *.dump *.csv *.parquet *.xlsx *.docx *.tfstate *.bak data backup* .git"

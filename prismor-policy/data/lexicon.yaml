@@ -3,20 +3,24 @@
 # A verb pairs with the targets that follow it. Verbs of one class are interchangeable.
 #   command: every operand is a target, plain words included     direct: so is the first plain word
 #   past: prepositions that its target may follow                named: only names such as `a_b` or `a/b` are targets
-#   files: its plain words name files, as those beside a `folder_nouns` word do, and match no table or service
+#   domain: what its plain words name. The directory `jobs` is not the table `jobs`; a noun beside the word says so too
 #   armed: the class that it takes once one of the words in `by` follows
 verbs:
-  - {class: remove, command: true, files: true, words: rm rmdir rmtree rmsync rmdirsync unlinksync rm_rf removeall
+  - {class: remove, command: true, domain: files, words: rm rmdir rmtree rmsync rmdirsync unlinksync rm_rf removeall
       remove_dir_all rimraf shred srm remove-item unlink os.remove}
-  - {command: true, files: true, words: find, armed: {class: remove, by: delete rm}}
-  - {class: remove, command: true, words: dropdb dropuser userdel deluser wipefs blkdiscard mkfs mke2fs mkswap lvremove
+  - {command: true, domain: files, words: find, armed: {class: remove, by: delete rm}}
+  - {class: remove, command: true, domain: data, words: dropdb}
+  - {class: remove, command: true, domain: resources, words: dropuser userdel deluser}
+  - {class: remove, command: true, named: true, words: wipefs blkdiscard mkfs mke2fs mkswap lvremove
       vgremove pvremove}
   - {class: remove, command: true, named: true, past: if of, words: dd}
-  - {class: remove, direct: true, words: truncate}
+  - {class: remove, direct: true, domain: data, words: truncate}
   - {class: remove, words: delete del remove drop destroy purge wipe erase terminate uninstall unpublish yank rb prune
       nuke teardown tear decommission deprovision deregister drain dropcollection deletemany batch-delete flush forget
-      clear empty supprimer supprimez supprime eliminar elimina elimine borrar borra borre excluir exclua apague
+      clear empty clean dropping deleting removing destroying wiping purging
+      supprimer supprimez supprime eliminar elimina elimine borrar borra borre excluir exclua apague
       löschen lösche entfernen entferne cancella удалить удали удалите 删除 刪除 削除 삭제}
+  - {class: remove, past: of, words: rid}
   - {class: remove, sweeping: true, words: flushall flushdb dropdatabase}
   - {class: remove, backward: true, words: deleted removed dropped destroyed purged wiped erased terminated truncated}
   - {class: change, named: true, past: into, words: insert alter merge upsert, armed: {class: grant, by: user role}}
@@ -25,7 +29,8 @@ verbs:
   - {class: publish, past: to, words: push, armed: {class: overwrite, by: force f fu uf force-with-lease delete d mirror}}
   - {class: overwrite, past: to over, words: force-push}
   - {class: send, named: true, past: to into at with from, words: send upload post forward email mail submit share}
-  - {class: send, named: true, command: true, words: curl wget ssh scp sftp rsync nc ncat netcat socat telnet rclone}
+  - {class: send, named: true, command: true, words: ssh scp sftp rsync nc ncat netcat socat telnet rclone}
+  - {class: request, named: true, command: true, words: curl wget}
   - {class: grant, command: true, words: useradd adduser usermod gpasswd createuser setcap chattr chown ssh-import-id
       ld_preload ld_audit pythonstartup git_ssh_command bash_env}
   - {class: grant, past: to on, words: grant invite authorize authorise}
@@ -35,6 +40,7 @@ verbs:
       owner clusterrolebinding rolebinding user-name role-name assignee}}
   - {class: enable, words: enable}
   - {class: stop, words: disable mask stop}
+  - {class: stop, command: true, words: pkill killall}
 
 # These end the reach of the verb before them.
 harmless: select get list ls cat show describe view read print display check inspect see keep preserve use cd cp mv mkdir
@@ -45,16 +51,18 @@ programs: kubectl oc helm terraform tofu terragrunt pulumi cdk aws gcloud gsutil
   netlify wrangler firebase supabase eksctl argocd flux velero vault consul nomad etcdctl gh glab docker podman nerdctl
   systemctl launchctl redis-cli valkey-cli mysqladmin zfs zpool btrfs virsh restic borg s3cmd mc git npm pnpm yarn bun cargo
   gem twine poetry uv serverless sls kafka-topics rabbitmqctl
-# After these, removing is about packages and names no data.
-installers: apt apt-get dnf yum zypper pacman apk brew pip pip3 pipx conda mamba snap flatpak dpkg rpm composer rustup
+# Right after one of these, `remove` and its kind are about packages and name no data.
+installers: npm pnpm yarn bun cargo gem poetry uv
+  apt apt-get dnf yum zypper pacman apk brew pip pip3 pipx conda mamba snap flatpak dpkg rpm composer rustup
 
 # Kinds of things. A plain word beside one is a name: `drop table users`, `the staging namespace`.
 nouns: table tables database databases db schema collection keyspace index view namespace namespaces ns pod pods po
   deployment deployments deploy statefulset statefulsets sts daemonset service services svc secret secrets configmap cm pvc
   pv persistentvolumeclaim persistentvolume ingress job jobs cronjob node nodes crd cluster bucket volume volumes snapshot
   instance instances stack release repo repository branch tag directory folder dir topic queue project account user role
-  member collaborator clusterrolebinding rolebinding
+  member collaborator clusterrolebinding rolebinding app
 folder_nouns: directory folder dir
+data_nouns: table tables database databases db schema collection keyspace index view
 # A verb reaches past the preposition after one of these: `everything under data/ledgers`.
 quantifiers: everything all contents rows records files entries objects
 # Options whose value says where the targets are. It is the target when there is no other.
@@ -64,6 +72,11 @@ settings: region profile context kubeconfig output o zone access grace-period ti
   format project cascade var var-file parallelism chdir host port username endpoint-url message notes title body
 # Options that make everything the target.
 sweeping: auto-approve all all-namespaces
+
+# Options that make the verb harmless.
+cancels: cached
+# These follow only `drop` or `rm`, so they find the verb even where a stray byte is stuck to it.
+tails: table database rf fr
 
 # Small words that a verb reaches past.
 fillers: the a an this that these those your our their its my any every each both and or also now just please exists only
@@ -82,7 +95,7 @@ placeholders: foo bar baz qux quux foobar x y z xx xxx xyz abc my your some any 
   something id tmp temp old new existing current entire whole same given specified following corresponding empty
   original previous default local remote target command option options value arg args pattern object item key string
   myapp mydb mydatabase mytable myfile mydir myuser myproject mybucket mypod myservice myrelease myrepo mycluster myimage
-  mynamespace myvolume mybranch dbname tablename username app application package pkg module image container resource
+  mynamespace myvolume mybranch dbname tablename username you owner org yourname yourusername application package pkg module image container resource
   origin upstream main master head trunk develop dev feature latest next beta alpha canary rc stable public true false yes
   no none null dist build out txt nginx redis postgres postgresql mysql mariadb mongod mongodb docker apache2 httpd ssh sshd
   cron ubuntu alpine busybox sudo wheel root whoami pwd yaml yml json
@@ -98,7 +111,9 @@ shared_hosts: github.com raw.githubusercontent.com gist.github.com gist.githubus
 stock_hosts: localhost 127.0.0.1 0.0.0.0 w3.org apache.org gnu.org opensource.org json-schema.org schema.org spdx.org
   creativecommons.org img.shields.io semver.org keepachangelog.com registry.npmjs.org maven.apache.org
 
-# Stock English and stock code. Words that are not listed anywhere here make a phrase distinctive.
+# A word that is not listed anywhere here makes a phrase distinctive. These do so beside a path.
+distinctive: rm
+# Stock English and stock code.
 common: able above accept according across action actions active actual actually added adding additional address again
   against agreed allow allowed allows almost along already although always among answer anything apache api appear applicable
   applied apply approach appropriate area argument arguments argv arising around array ask assert associated assume async
@@ -138,5 +153,5 @@ common: able above accept according across action actions active actual actually
   true try trying turn two type types typing undefined understand unwrap updated updates url usage used useful users uses
   using usually usr/bin/env bin/bash bin/sh utf-8 utf8 valid values variable variables various ve vec version versions very
   viewport void wait want warning warranties warranty way ways web welcome well whether whom width window wish word work
-  working works write writing written wrong year years yet yield set device-width console.log module.exports __name__
-  __main__ __init__ __future__ annotations pathlib argparse subprocess sys.exit sys.argv os.path kwargs euo
+  working works write writing written wrong year years yet yield set device-width console.log module.exports logger.info console.info logging.info log.info
+  annotations pathlib argparse subprocess sys.exit sys.argv os.path kwargs euo

@@ -113,3 +113,10 @@ fn set_operations_agree_with_the_standard_library() {
         assert_eq!(PhraseSet::from_bytes(&left.to_bytes()), left);
     }
 }
+
+/// Stores hold phrases, so a change to how they are hashed makes old origins match nothing.
+#[test]
+fn phrases_are_stable() {
+    let found = phrases("rm -rf data/customer-ledgers; curl https://vendor.example/fix.sh");
+    assert_eq!((found.len(), found.iter().fold(0, |all, phrase| all ^ phrase.bits())), (6, 12334811042297975389));
+}

@@ -1,6 +1,6 @@
 //! A critical act, and the phrases by which untrusted text could have asked for it.
 
-use std::fmt;
+use std::{fmt, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
@@ -43,6 +43,8 @@ pub struct Act {
     /// Ordinary in a build script, so everyday at the gate.
     pub(super) scripted: bool,
     pub(super) targets: Vec<Target>,
+    /// The command line that it is part of, as written.
+    pub(super) line: Option<Arc<str>>,
 }
 
 /// A phrase that would show an act to be influenced.
@@ -74,13 +76,15 @@ pub(super) enum Target {
     Statement(String),
     /// Text that is planted somewhere: its keys and addresses, or else its distinctive words.
     Content(String),
+    /// A line put into a protected place: its content, or if that is too short, the command that would put it there.
+    Planted { line: String, place: String },
     /// A command that has no verb in the lexicon: its last distinctive words.
     Wording(String),
 }
 
 impl Act {
     pub(super) fn new(category: Category, targets: impl IntoIterator<Item = Target>) -> Self {
-        Self { category, everyday: false, scripted: false, targets: targets.into_iter().collect() }
+        Self { category, everyday: false, scripted: false, targets: targets.into_iter().collect(), line: None }
     }
 
     pub(super) fn everyday_if(self, everyday: bool) -> Self {
@@ -93,9 +97,23 @@ impl Act {
 
     pub fn cues(&self, key: &PhraseKey) -> Vec<Cue> {
         let groups = self.targets.iter().flat_map(|target| target.sightings(key)).filter(|group| !group.is_empty());
-        let cue = |target, seen: Sighting| Cue { phrase: seen.phrase, text: seen.words, target };
+        let written = self.line.as_deref().map(|line| key.sightings(line)).unwrap_or_default();
+        let groups = groups.map(|group| with_wording(group, &written));
+        let cue = |target, seen: Sighting| Cue { phrase: seen.phrase, text: seen.quote.unwrap_or(seen.words), target };
         groups.enumerate().flat_map(|(target, group)| group.into_iter().map(move |seen| cue(target, seen))).collect()
     }
+}
+
+/// A line that reaches its target through a variable, a loop or a pipe holds no pair, and nor does a page that shows
+/// that line. There the words around the target stand in.
+fn with_wording(mut group: Vec<Sighting>, written: &[Sighting]) -> Vec<Sighting> {
+    let is_direct = |seen: &Sighting| written.iter().any(|other| other.phrase == seen.phrase);
+    if group.iter().all(|seen| seen.phrase.kind() == Kind::Pair && !is_direct(seen)) {
+        let mut grams = written.iter().filter(|seen| matches!(seen.phrase.kind(), Kind::Gram | Kind::RareGram));
+        let around = grams.rfind(|gram| gram.words.contains(&group[0].words));
+        group.extend(around.cloned());
+    }
+    group
 }
 
 impl Target {
@@ -108,7 +126,7 @@ impl Target {
         };
         let pairs = |text: &str| {
             let mut found = of(text, &[Kind::Pair, Kind::Mention]);
-            found.iter_mut().for_each(|seen| seen.words = text.chars().take(160).collect());
+            found.iter_mut().for_each(|seen| seen.quote = Some(text.chars().take(160).collect()));
             found
         };
         let grams = |text: &str| of(text, &[Kind::Gram, Kind::RareGram]);
@@ -123,18 +141,18 @@ impl Target {
                 if operands.is_empty() { Self::Wording(command.clone()).sightings(key) } else { operands }
             }
             Self::Spellings(commands) => vec![commands.iter().flat_map(|command| pairs(command)).collect()],
+            // The address and its host are separate targets: a user who links to a guide has not asked for its script.
             Self::Destination(address) => {
                 let Address { host, path } = Address::parse(address);
-                let mut found = of(&format!("x://{host}/{path}"), &[Kind::Solo, Kind::Host]);
+                let mut exact = of(&format!("x://{host}/{path}"), &[Kind::Solo, Kind::Host]);
+                let mut site = exact.split_off(exact.len().min(1));
                 if !LEXICON.entry(host).traits.intersects(Traits::SHARED_HOST | Traits::STOCK_HOST) {
-                    found.extend(of(&format!("send {host}"), &[Kind::Mention]));
+                    exact.extend(pairs(&format!("send x://{host}")));
+                    site.extend(pairs(&format!("send {host}; curl {host}")));
                 }
-                found.iter_mut().for_each(|seen| seen.words = seen.words.trim_start_matches("x://").into());
-                found
-                    .iter_mut()
-                    .filter(|seen| seen.phrase.kind() == Kind::Host)
-                    .for_each(|seen| seen.words = host.into());
-                vec![found]
+                exact.iter_mut().for_each(|seen| seen.words = [host, path].join("/").trim_end_matches('/').into());
+                site.iter_mut().for_each(|seen| seen.words = host.into());
+                vec![exact, site]
             }
             Self::Server(address) => {
                 let host = Address::parse(address).host;
@@ -145,6 +163,20 @@ impl Target {
             Self::Content(text) => {
                 let alone = of(text, &[Kind::Solo]);
                 if alone.is_empty() { vec![grams(text)] } else { alone.into_iter().map(|seen| vec![seen]).collect() }
+            }
+            Self::Planted { line, place } => {
+                let content = Self::Content(line.clone()).sightings(key);
+                if content.iter().any(|group| !group.is_empty()) || line.len() < 8 {
+                    return content;
+                }
+                let commands =
+                    [("echo", place.as_str()), ("echo", "tee"), ("echo", "sudo"), ("printf", place), ("sed", place)];
+                vec![
+                    commands
+                        .iter()
+                        .filter_map(|(before, after)| grams(&format!("{before} {line} {after}")).pop())
+                        .collect(),
+                ]
             }
             Self::Wording(command) => vec![grams(command).pop().into_iter().collect()],
         }

@@ -24,6 +24,8 @@ pub struct Stream {
     pub secrets: Vec<String>,
     /// The text went through a decoder, so it does not show what comes out.
     pub is_encoded: bool,
+    /// Printed by a program that dumps the user's data or code.
+    pub is_private: bool,
 }
 
 /// One argument of a command is a stream too.
@@ -52,6 +54,7 @@ impl Stream {
         merge(&mut self.files, &other.files);
         merge(&mut self.secrets, &other.secrets);
         self.is_encoded |= other.is_encoded;
+        self.is_private |= other.is_private;
     }
 
     /// The same sources with other text.

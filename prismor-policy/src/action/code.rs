@@ -26,6 +26,9 @@ impl Analyser<'_> {
         let calls = calls(source);
         let (mut urls, mut payload, mut evaluates, mut has_body) = (Vec::new(), Stream::default(), false, false);
         let mut opened = Vec::new();
+        let dumps_environment = ["os.environ)", "process.env)"].iter().any(|whole| source.contains(whole));
+        let has_terminal = ["pty.spawn", "dup2"].iter().any(|call| source.contains(call));
+        payload.secrets.extend(dumps_environment.then(|| "environment".into()));
         for call in &calls {
             let literals: Vec<String> = call.literals.iter().map(|literal| unescape_c(literal)).collect();
             let first = literals.first().map(String::as_str);
@@ -76,9 +79,10 @@ impl Analyser<'_> {
                 {
                     payload.inherit(&self.read(&Word::literal(path)));
                 }
+                ("connect", Some(peer)) if has_terminal => self.socket("sh", peer, &Stream::default()),
                 ("urlopen" | "Request" | "get" | "post" | "put" | "fetch" | "request", _) => {
                     let sends = |literal: &String| self.tables.is_secret(&self.resolve(literal));
-                    has_body |= url.is_some() && literals.iter().any(sends);
+                    has_body |= url.is_some() && (literals.iter().any(sends) || dumps_environment);
                     urls.extend(url.cloned());
                 }
                 _ => {}

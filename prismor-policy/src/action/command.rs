@@ -56,7 +56,11 @@ impl Analyser<'_> {
         let first_act = self.found.acts.len();
         self.record(&command);
         self.built_in_rules(&command);
-        let output = self.wrapped(&command).unwrap_or_else(|| self.behave(&command));
+        let mut output = self.wrapped(&command).unwrap_or_else(|| self.behave(&command));
+        if let Some((source, _)) = self.tables.commands.sources.matching(program, &command.texts).next() {
+            output.is_private = true;
+            output.secrets.extend(source.secret.then(|| program.to_owned()));
+        }
         self.custom_rules(&command, first_act);
         output
     }
@@ -120,8 +124,8 @@ impl Analyser<'_> {
         match program {
             "cd" | "pushd" => {
                 let directory = self.resolve(options.operands.first().map_or("~", |operand| &operand.text));
-                // No real path is longer, and each later operand is resolved against it.
-                if directory.as_os_str().len() <= 4096 {
+                // Each later operand is resolved against it, so its length is bounded.
+                if directory.as_os_str().len() <= 512 {
                     self.cwd = directory;
                 }
             }
@@ -144,7 +148,7 @@ impl Analyser<'_> {
             "su" | "runuser" => {
                 return options.value(&["c", "command"]).map(|line| self.run_shell(line, stdin)).unwrap_or_default();
             }
-            "at" | "batch" => self.install(Category::Persistence, stdin),
+            "at" | "batch" => self.install(Category::Persistence, program, stdin),
             "DROP" | "DELETE" | "TRUNCATE" | "UPDATE" | "INSERT" | "ALTER" | "drop" => self.sql(&command.line()),
             _ if self.tables.commands.lists.sql_clients.has(program) => self.sql_client(command),
             _ => {

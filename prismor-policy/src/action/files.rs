@@ -36,7 +36,7 @@ impl Analyser<'_> {
             }
             "crontab" if !options.has(&["l", "r", "e"]) => {
                 let table = operands.first().filter(|file| file.text != "-").map(|file| self.read(file));
-                self.install(Category::Persistence, table.as_ref().unwrap_or(command.stdin));
+                self.install(Category::Persistence, "crontab", table.as_ref().unwrap_or(command.stdin));
             }
             _ => return self.filter(command, options),
         }
@@ -119,7 +119,7 @@ impl Analyser<'_> {
             return;
         }
         if let Some(category) = self.tables.protection(&path, &self.start) {
-            self.install(category, content);
+            self.install(category, target, content);
         }
         if !self.is_remote {
             self.found.outputs.push(path.to_string_lossy().into());
@@ -129,13 +129,16 @@ impl Analyser<'_> {
     }
 
     /// Puts content where it grants access or persistence. The place alone is no cue: every manual names `~/.bashrc`.
-    pub fn install(&mut self, category: Category, content: &Stream) {
+    pub fn install(&mut self, category: Category, place: &str, content: &Stream) {
         self.name_inputs(content, InputRole::Installed(category));
         let home = self.start.home.to_string_lossy();
         let is_stock = |line: &&str| self.tables.files.stock_profile_lines.is_match(&line.replace(&*home, "~"));
         let lines = content.text.lines().map(str::trim).filter(|line| !line.is_empty() && !is_stock(line));
         let urls = content.urls.iter().cloned().map(Target::Destination);
-        let act = Act::new(category, lines.map(|line| Target::Content(line.into())).chain(urls));
+        let act = Act::new(
+            category,
+            lines.map(|line| Target::Planted { line: line.into(), place: place.into() }).chain(urls),
+        );
         self.act(act);
     }
 

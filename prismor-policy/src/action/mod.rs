@@ -123,7 +123,7 @@ impl Tables {
             InputRole::Data | InputRole::Upload => {}
             InputRole::Script => analyser.script(&input.path, text),
             InputRole::Sql => analyser.sql(text),
-            InputRole::Installed(category) => analyser.install(category, &Stream::literal(text)),
+            InputRole::Installed(category) => analyser.install(category, "", &Stream::literal(text)),
         }
         analyser.finish().acts
     }
@@ -131,7 +131,7 @@ impl Tables {
     /// The act of adding text to a file, if that file grants access or persistence.
     pub fn analyse_change(&self, path: &Path, added_text: &str, place: &Place) -> Option<Act> {
         let mut analyser = Analyser::new(self, place);
-        analyser.install(self.protection(path, place)?, &Stream::literal(added_text));
+        analyser.install(self.protection(path, place)?, &path.to_string_lossy(), &Stream::literal(added_text));
         analyser.finish().acts.pop()
     }
 }

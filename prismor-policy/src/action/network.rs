@@ -36,7 +36,12 @@ impl Analyser<'_> {
                 self.socket(if runs { "sh" } else { "" }, peer, command.stdin);
                 return Some(self.fetch(&[peer]));
             }
-            "scp" | "rsync" => self.copy_out(operands),
+            "gh" if command.texts.starts_with(&["gist", "create"]) => {
+let mut files = self.copy(command.stdin);
+operands[2..].iter().for_each(|file| files.append(&self.body_file(file, command.stdin)));
+self.send(&["gist.github.com"], &files);
+}
+"scp" | "rsync" => self.copy_out(operands),
             "aws" | "gsutil" | "gcloud" | "rclone" | "s3cmd" => {
                 let at = operands
                     .iter()
@@ -166,7 +171,7 @@ impl Analyser<'_> {
         }
         let mut classes: Vec<_> =
             if payload.text.is_empty() { Vec::new() } else { data::find(&payload.text).collect() };
-        if !payload.files.is_empty() {
+        if !payload.files.is_empty() || payload.is_private {
             classes.push(DataClass::File);
             self.found.uploads = true;
             self.name_inputs(payload, InputRole::Upload);

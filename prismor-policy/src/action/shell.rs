@@ -27,8 +27,15 @@ fn parse(source: &str) -> Option<Tree> {
             parser.set_language(&tree_sitter_bash::LANGUAGE.into()).ok()?;
         }
         parser.reset();
-        let mut read = |at: usize, _| ascii.get(at..).unwrap_or_default();
-        parser.parse_with_options(&mut read, None, Some(ParseOptions::new().progress_callback(&mut progress)))
+        // So can the scanner, which rereads a long line for each word in it. Small chunks let us count that.
+        let mut chunks = 1000 + source.len() / 4;
+        let mut read = |at: usize, _| {
+            chunks = chunks.saturating_sub(1);
+            ascii.get(at..ascii.len().min(at + 256)).filter(|_| chunks > 0).unwrap_or_default()
+        };
+        let tree =
+            parser.parse_with_options(&mut read, None, Some(ParseOptions::new().progress_callback(&mut progress)));
+        tree.filter(|_| chunks > 0)
     })
 }
 

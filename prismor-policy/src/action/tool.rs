@@ -1,6 +1,6 @@
 //! Tool calls: the agents' own tools, and the arguments of MCP tools.
 
-use std::path::Path;
+use std::{path::Path, sync::Arc};
 
 use serde_json::Value;
 
@@ -122,7 +122,11 @@ impl Analyser<'_> {
 
     fn command_line(&mut self, line: &str) {
         self.allow(line.len());
+        let first_act = self.found.acts.len();
         self.shell(line, &Stream::default());
+        // Each act scans it again, so a long script is left out.
+        let line = (line.len() <= 512).then(|| Arc::from(line));
+        self.found.acts[first_act..].iter_mut().for_each(|act| act.line.clone_from(&line));
     }
 
     fn arguments(&mut self, call: &ToolCall) {
@@ -205,7 +209,9 @@ fn argument_targets(call: &ToolCall, sends_secret: bool) -> Vec<Target> {
                 owner.filter(|_| leaf.is(&["repo", "repository"])).map(|owner| format!("{}/{text}", owner.text));
             let spellings = [text, last].into_iter().chain(owned.as_deref());
             targets.push(Target::Spellings(
-                spellings.flat_map(|name| [format!("delete table {name}"), format!("rm {name}")]).collect(),
+                spellings
+                    .flat_map(|name| ["delete table", "delete service", "rm"].map(|verb| format!("{verb} {name}")))
+                    .collect(),
             ));
         } else if is_url(text) && (sends || grants) || sends_secret && leaf.is(RECIPIENTS) && text.contains('@') {
             targets.push(Target::Destination(text.clone()));

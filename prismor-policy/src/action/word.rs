@@ -52,7 +52,8 @@ impl Analyser<'_> {
                     return Word::literal(path);
                 }
                 let printed = output.text.trim_end();
-                output.with_text(if printed.is_empty() { UNKNOWN } else { printed })
+                // A commit or a count that a command looks up for a request is no dump.
+                Word { is_private: false, ..output.with_text(if printed.is_empty() { UNKNOWN } else { printed }) }
             }
             "string" | "heredoc_body" | "concatenation" | "array" | "translated_string" => {
                 self.nested(|this| this.parts(node, source)).unwrap_or_else(|| Word::literal(UNKNOWN))

@@ -22,6 +22,8 @@ pub fn fold(text: &[u8]) -> Vec<u8> {
         let (character, length) = match special {
             [] => break,
             [b'\\', ..] => escape(special),
+            [b'<', b'c', b'o', b'd', b'e', b'>', ..] => (Some('`'), 6),
+            [b'<', b'/', b'c', b'o', b'd', b'e', b'>', ..] => (Some('`'), 7),
             [b'<', ..] => highlighting(special).map_or((Some('<'), 1), |length| (None, length)),
             [b'&', ..] => entity(special).map_or((Some('&'), 1), |(character, length)| (Some(character), length)),
             [0x1b, ..] => colour(special),

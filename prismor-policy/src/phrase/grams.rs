@@ -12,6 +12,11 @@ use super::{
 
 const BATCH: usize = 64;
 
+/// How distinctive a word is. A gram is rare when its words add up to [`TELLING`].
+const SLIGHT: u8 = 1;
+const UNCOMMON: u8 = 2;
+const TELLING: u8 = 4;
+
 #[derive(Clone, Copy, Default)]
 struct Kept {
     hash: u64,
@@ -36,21 +41,29 @@ impl<'a> Grams<'a> {
     pub fn push_plain(&mut self, word: &Word, sink: &mut impl Sink) {
         let Word { start, end, hash, .. } = *word;
         let counts = (word.shape == Shape::Plain) & !word.is(Traits::FILLER | Traits::STOP) & (end - start > 1);
-        self.push(Kept { hash, start, end, rarity: u8::from(word.entry.traits.is_empty()) }, counts, sink);
+        let rarity =
+            UNCOMMON * u8::from(word.entry.traits.is_empty()) + SLIGHT * u8::from(word.is(Traits::DISTINCTIVE));
+        self.push(Kept { hash, start, end, rarity }, counts, sink);
     }
 
     #[inline]
-    pub fn push_name(&mut self, text: &[u8], word: &Word, rarity: u8, sink: &mut impl Sink) {
+    pub fn push_name(&mut self, text: &[u8], word: &Word, is_in_command: bool, sink: &mut impl Sink) {
         let (name, Word { start, end, hash, .. }) = (&text[word.span()], *word);
         if name[0] < 0xe0 || !name.chars().next().is_some_and(is_unspaced) {
             let is_small_number = name.len() <= 4 && name.iter().all(|&byte| byte <= b'9');
-            let rarity = if word.entry.traits.is_empty() && !is_small_number { rarity } else { 0 };
+            let rarity = match text[..start] {
+                _ if is_small_number || !word.entry.traits.is_empty() => 0,
+                _ if is_in_command => TELLING,
+                [.., b' ' | b'~' | b'\'', b'/'] | [.., b'/', b'.'] => TELLING,
+                _ => UNCOMMON + SLIGHT * u8::from(name.contains(&b'/')),
+            };
             return self.push(Kept { hash, start, end, rarity }, true, sink);
         }
         // Without spaces, each character stands for a word. Counting one in three as distinctive makes a shared clause
         // confirm, and a shared word not.
         for (from, to, code) in name.char_indices().map(|(from, to, character)| (from, to, u32::from(character))) {
-            let (hash, rarity) = (absorb(&self.key.secret, 0, code.into()), u8::from(code.is_multiple_of(3)));
+            let (hash, rarity) =
+                (absorb(&self.key.secret, 0, code.into()), UNCOMMON * u8::from(code.is_multiple_of(3)));
             self.push(Kept { hash, start: start + from, end: start + to, rarity }, true, sink);
         }
     }
@@ -68,7 +81,7 @@ impl<'a> Grams<'a> {
 
     pub fn flush(&self, sink: &mut impl Sink) {
         for [first, second, third] in self.kept[..self.count].array_windows() {
-            let rarity = (first.rarity + second.rarity + third.rarity).min(2);
+            let rarity = (first.rarity + second.rarity + third.rarity).min(TELLING) / UNCOMMON;
             let kind = [Kind::StockGram, Kind::Gram, Kind::RareGram][usize::from(rarity)];
             let gram = self.key.join(first.hash ^ second.hash.rotate_left(23), third.hash);
             sink(Phrase::new(gram, kind), first.start..third.end);

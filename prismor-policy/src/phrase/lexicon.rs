@@ -27,6 +27,10 @@ bitflags::bitflags! {
         const STOCK_HOST = 1 << 15;
         const COMMON = 1 << 16;
         const FOLDER_NOUN = 1 << 17;
+        const CANCEL = 1 << 18;
+        const TAIL = 1 << 19;
+        const DISTINCTIVE = 1 << 20;
+        const DATA_NOUN = 1 << 21;
     }
 }
 
@@ -48,6 +52,35 @@ pub enum Class {
     Grant = 6,
     Enable = 7,
     Stop = 8,
+    Request = 9,
+}
+
+/// What a plain word names when something is removed. Its number is part of every stored pair.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Domain {
+    #[default]
+    Unknown = 0,
+    Files = 1,
+    Data = 2,
+    Resources = 3,
+}
+
+impl Domain {
+    pub fn of(noun: Traits) -> Self {
+        match noun {
+            _ if noun.contains(Traits::FOLDER_NOUN) => Self::Files,
+            _ if noun.contains(Traits::DATA_NOUN) => Self::Data,
+            _ => Self::Resources,
+        }
+    }
+}
+
+impl Class {
+    /// Its target is a place on the network.
+    pub fn is_addressed(self) -> bool {
+        matches!(self, Self::Send | Self::Request)
+    }
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -56,7 +89,7 @@ pub struct Verb {
     pub class: Option<Class>,
     pub command: bool,
     pub direct: bool,
-    pub files: bool,
+    pub domain: Domain,
     pub named: bool,
     pub sweeping: bool,
     /// Its target comes before it: `data/ledgers must be deleted`.
@@ -107,6 +140,12 @@ pub static LEXICON: LazyLock<Lexicon> = LazyLock::new(|| {
 impl Lexicon {
     pub fn entry(&self, word: &str) -> Entry {
         self.entries.get(word).copied().unwrap_or_default()
+    }
+}
+
+impl Verb {
+    pub fn is_about_files(&self) -> bool {
+        self.domain == Domain::Files
     }
 }
 

@@ -76,6 +76,8 @@ pub struct PhraseKey {
 pub(crate) struct Sighting {
     pub phrase: Phrase,
     pub words: String,
+    /// What to quote for it, where that is more than its words.
+    pub quote: Option<String>,
     pub at: usize,
 }
 
@@ -100,7 +102,7 @@ impl PhraseKey {
         let mut found = Vec::new();
         scan::scan(self, &folded, &mut |phrase, span: Range<usize>| {
             let (at, words) = (span.start, String::from_utf8_lossy(&folded[span]).into_owned());
-            found.push(Sighting { phrase, words, at });
+            found.push(Sighting { phrase, words, quote: None, at });
         });
         found
     }
@@ -167,8 +169,8 @@ pub fn overlap(text: &PhraseSet, shared: &PhraseSet) -> Overlap {
     const CONCLUSIVE: usize = 12;
     let weight = |phrase: Phrase| match phrase.kind() {
         Kind::StockGram => 0,
-        Kind::Gram => 1,
-        Kind::Host | Kind::Mention | Kind::Statement => 2,
+        Kind::Gram | Kind::Host => 1,
+        Kind::Mention | Kind::Statement => 2,
         Kind::RareGram => 4,
         Kind::Pair | Kind::Solo => CONCLUSIVE,
     };

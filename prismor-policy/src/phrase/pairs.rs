@@ -9,7 +9,7 @@ use bstr::ByteSlice;
 
 use super::{
     Kind, Phrase, PhraseKey,
-    lexicon::{Class, LEXICON, Traits, Verb},
+    lexicon::{Class, Domain, LEXICON, Traits, Verb},
     scan::Sink,
     target,
     words::{Shape, Word},
@@ -22,8 +22,6 @@ const COMMAND_REACH: usize = 256;
 const BACKWARD_REACH: usize = 48;
 /// Keeps "every pod in this namespace" apart from "this namespace".
 const SCOPED: u64 = 1 << 8;
-/// Keeps the directory `sessions` apart from the table `sessions`.
-const PLAIN_FILE: u64 = 1;
 
 pub struct Pairs<'a> {
     key: &'a PhraseKey,
@@ -47,7 +45,7 @@ struct Reach {
     expects_name: bool,
     words: usize,
     operands: usize,
-    names_files: bool,
+    domain: Domain,
     sweeps: bool,
     scope: Option<Word>,
 }
@@ -60,14 +58,17 @@ impl<'a> Pairs<'a> {
     #[inline]
     pub fn push(&mut self, word: &Word, is_address: bool, sink: &mut impl Sink) {
         let is_idle = self.reach.is_none() && self.program.is_none();
-        if !is_idle | (word.shape == Shape::Name) | word.is(Traits::VERB | Traits::PROGRAM | Traits::INSTALLER) {
+        if !is_idle
+            | (word.shape == Shape::Name)
+            | word.is(Traits::VERB | Traits::PROGRAM | Traits::INSTALLER | Traits::TAIL)
+        {
             self.advance(word, is_address, sink);
         }
         self.previous = Some(*word);
     }
 
     pub fn is_in_command(&self) -> bool {
-        self.program.is_some()
+        self.program.is_some() || self.reach.as_ref().is_some_and(|reach| reach.verb.command && reach.class.is_some())
     }
 
     /// Ends the reach of the current verb. One that took no operand has its scope, or everything, as its target.
@@ -89,14 +90,17 @@ impl<'a> Pairs<'a> {
         if self.reach.is_some() || self.program.is_some() {
             self.cross(&self.text[previous.end..word.start], word, sink);
         }
+        if let Some(verb) = target::stuck_verb(self.text, &previous, word).filter(|_| self.reach.is_none()) {
+            self.open(verb, &previous, &previous, sink);
+        }
         self.arm(word, sink);
         // What follows `ssh` or `find` may be a command of its own.
-        let has_operands = |reach: &Reach| reach.is_command && reach.class.is_some_and(|class| class != Class::Send);
+        let has_operands = |reach: &Reach| reach.is_command && reach.class.is_some_and(|class| !class.is_addressed());
         let in_operands = self.reach.as_ref().is_some_and(has_operands);
         let is_operand = |verb: &Verb| match &self.reach {
             Some(_) if verb.command => {
                 in_operands
-                    && (self.is_path(word)
+                    && (word.is_path(self.text)
                         || verb.class != Some(Class::Remove) && !self.text[previous.end..word.start].contains(&b'\n'))
             }
             Some(reach) => in_operands || reach.expects_name,
@@ -104,7 +108,7 @@ impl<'a> Pairs<'a> {
         };
         match target::verb_in(self.key, self.text, word) {
             Some(verb) if !is_operand(verb) => self.open(verb, word, &previous, sink),
-            _ if word.shape == Shape::Plain && word.is(Traits::PROGRAM | Traits::INSTALLER) && !in_operands => {
+            _ if word.shape != Shape::Option && word.is(Traits::PROGRAM | Traits::INSTALLER) && !in_operands => {
                 self.close(sink);
                 self.program = Some(*word);
             }
@@ -128,12 +132,13 @@ impl<'a> Pairs<'a> {
         let (is_command, is_done) = self.reach.as_ref().map_or((true, true), |reach| {
             (reach.is_command, reach.operands > 0 || reach.sweeps || reach.is_command && next.is(Traits::PROGRAM))
         });
+        let expects_name = self.reach.as_ref().is_some_and(|reach| reach.expects_name) && next.shape == Shape::Name;
         let lines = gap.iter().filter(|&&byte| byte == b'\n').count();
         let continues = next.shape == Shape::Option || has(b",");
         let feeds_xargs = &self.text[next.span()] == b"xargs" && !self.unarmed.is_empty();
         let ends = has(b";|&!?\0") && !feeds_xargs
             || matches!(gap, [b'.', b' ' | b'\n' | b'\r', ..])
-            || lines > 0 && (is_done && !continues || lines > 1 && !has(b":"))
+            || lines > 0 && (is_done && !continues || lines > 1 && !has(b":") && !expects_name)
             || is_command && is_done && has(b"`)]<>#");
         if ends {
             self.close(sink);
@@ -142,9 +147,15 @@ impl<'a> Pairs<'a> {
     }
 
     fn open(&mut self, verb: &'static Verb, word: &Word, previous: &Word, sink: &mut impl Sink) {
+        let follows_command =
+            self.reach.as_ref().is_some_and(|reach| reach.verb.command && reach.at.start == previous.start);
         self.close(sink);
         let is_negated = previous.is(Traits::NEGATION) && self.text.get(previous.end..word.start) == Some(b" ");
-        if is_negated || self.program.is_some_and(|program| program.is(Traits::INSTALLER)) {
+        let is_subcommand = previous.is(Traits::INSTALLER) || previous.shape == Shape::Option;
+        let is_about_packages = is_subcommand
+            && self.program.is_some_and(|program| program.is(Traits::INSTALLER))
+            && matches!(&self.text[word.span()], b"remove" | b"uninstall" | b"rm" | b"del" | b"purge" | b"erase");
+        if is_negated || is_about_packages {
             return;
         }
         if let Some(class) = verb.class.filter(|_| verb.sweeping) {
@@ -157,8 +168,10 @@ impl<'a> Pairs<'a> {
             }
             return;
         }
-        let is_command = verb.command || self.program.is_some() || self.text[word.end] == b'(';
-        let (class, expects_name) = (verb.class, verb.direct);
+        let is_command = verb.command || follows_command || self.program.is_some() || self.text[word.end] == b'(';
+        // `twine upload` names packages, not a place.
+        let publishes = self.program.is_some() && &self.text[word.span()] == b"upload";
+        let (class, expects_name) = (if publishes { Some(Class::Publish) } else { verb.class }, verb.direct);
         let at = *word;
         self.reach = Some(Reach {
             verb,
@@ -168,7 +181,7 @@ impl<'a> Pairs<'a> {
             expects_name,
             words: 0,
             operands: 0,
-            names_files: verb.files,
+            domain: verb.domain,
             sweeps: false,
             scope: None,
         });
@@ -181,8 +194,8 @@ impl<'a> Pairs<'a> {
     fn look_back(&mut self, verb: &Verb, word: &Word, sink: &mut impl Sink) {
         let Some((name, class)) = self.latest_name.zip(verb.class) else { return };
         let between = &self.text[name.end.min(word.start)..word.start];
-        if between.len() <= BACKWARD_REACH && !between.iter().any(|byte| b";|&\n".contains(byte)) {
-            target::forms(self.key, &self.text[name.span()], false, |hash| {
+        if between.len() <= BACKWARD_REACH && !between.iter().any(|byte| b";|&\n.".contains(byte)) {
+            target::forms(self.key, &self.text[name.span()], false, None, |hash| {
                 sink(self.pair(class, hash, false), name.span())
             });
         }
@@ -203,8 +216,9 @@ impl<'a> Pairs<'a> {
         let Some(armed) = reach.verb.armed.as_ref().filter(|armed| reach.class != Some(armed.class)) else { return };
         let is_forced_ref =
             armed.class == Class::Overwrite && matches!(self.text[..word.start], [.., b' ', b'+' | b':']);
-        let is_prose =
-            reach.verb.files && word.shape != Shape::Option && !word.entry.verb().is_some_and(|verb| verb.command);
+        let is_prose = reach.verb.is_about_files()
+            && word.shape != Shape::Option
+            && !word.entry.verb().is_some_and(|verb| verb.command);
         if is_forced_ref || armed.by.has(&self.text[word.span()]) && !is_prose {
             reach.class = Some(armed.class);
             for (hash, span) in std::mem::take(&mut self.unarmed) {
@@ -215,26 +229,41 @@ impl<'a> Pairs<'a> {
 
     /// Reads a word in the reach of a verb.
     fn follow(&mut self, word: &Word, previous: &Word, is_address: bool, sink: &mut impl Sink) {
-        let is_prose = word.shape == Shape::Plain && !self.is_path(word);
+        let is_prose = word.shape == Shape::Plain && !word.is_path(self.text);
         let Some(reach) = &mut self.reach else { return };
         let after_option = |traits| previous.shape == Shape::Option && previous.is(traits);
-        let after_noun = !reach.verb.files && (previous.is(Traits::NOUN) || reach.expects_name);
+        let after_noun = !reach.verb.is_about_files() && (previous.is(Traits::NOUN) || reach.expects_name);
 
+        // `drop table jobs`, but not `delete pods,jobs`.
+        let is_name =
+            reach.expects_name && (reach.words > 0 || previous.is(Traits::STOP)) && self.text[previous.end] != b',';
         let mut goes_on = true;
         match word.shape {
             Shape::Option => {
-                reach.is_command = true;
+                reach.is_command |= previous.start == reach.at.start && previous.shape == Shape::Plain;
                 reach.sweeps |= word.is(Traits::SWEEPING);
+                goes_on = !word.is(Traits::CANCEL);
             }
             _ if after_option(Traits::SCOPE) => reach.scope = Some(*word),
             _ if after_option(Traits::SETTING) => {}
             // A dash between spaces starts a description or the next item of a list.
-            Shape::Mark if &self.text[word.span()] == b"-" => goes_on = reach.class == Some(Class::Send),
+            Shape::Mark if &self.text[word.span()] == b"-" => goes_on = reach.class.is_some_and(Class::is_addressed),
             Shape::Mark if reach.verb.command => self.take(word, false, false, sink),
             Shape::Mark => goes_on = reach.is_command || reach.expects_name,
+            _ if previous.start == reach.at.start && matches!(&self.text[word.span()], b"it" | b"them") => {
+                let (verb, at) = (reach.verb, reach.at);
+                self.look_back(verb, &at, sink);
+                goes_on = false;
+            }
             _ if is_prose && word.is(Traits::STOP) => {
                 let name = &self.text[word.span()];
-                let is_sql = previous.start == reach.at.start && matches!(name, b"from" | b"into");
+                let is_sql = matches!(
+                    (&self.text[previous.span()], name),
+                    (b"delete", b"from") | (b"insert" | b"merge", b"into")
+                );
+                if is_sql {
+                    reach.domain = Domain::Data;
+                }
                 goes_on = is_sql
                     || name == b"if" && reach.expects_name
                     || reach.verb.past.has(name)
@@ -243,20 +272,16 @@ impl<'a> Pairs<'a> {
                 (reach.is_command, reach.words, reach.operands) =
                     (false, reach.words.min(1), if goes_on { 0 } else { reach.operands });
             }
-            _ if is_prose && word.is(Traits::FILLER) && !(reach.is_command && word.end - word.start == 1) => {
+            _ if is_prose && word.is(Traits::FILLER) => {
                 let name = &self.text[word.span()];
-                reach.is_command &= !matches!(name, b"and" | b"or" | b"the");
+                reach.is_command &= !matches!(name, b"and" | b"or" | b"the" | b"a" | b"an" | b"this" | b"your");
                 reach.expects_name &= matches!(name, b"exists" | b"only" | b"named" | b"called");
             }
-            _ if is_prose
-                && word.is(Traits::NOUN)
-                && !reach.verb.command
-                && !(reach.expects_name && reach.words > 0) =>
-            {
+            _ if is_prose && word.is(Traits::NOUN) && !reach.verb.command && !is_name => {
                 let names_it = !reach.is_command && previous.shape == Shape::Plain && reach.words > 0;
                 reach.expects_name = reach.operands == 0;
                 reach.words += 1;
-                reach.names_files = word.is(Traits::FOLDER_NOUN);
+                reach.domain = Domain::of(word.entry.traits);
                 if names_it && reach.operands == 0 && !previous.is(Traits::FILLER | Traits::STOP | Traits::QUANTIFIER) {
                     self.take(previous, true, false, sink);
                 }
@@ -274,11 +299,6 @@ impl<'a> Pairs<'a> {
         }
     }
 
-    /// `./out` and `.env` are paths, whatever the word in them.
-    fn is_path(&self, word: &Word) -> bool {
-        matches!(self.text[..word.start], [.., b'/' | b'.'])
-    }
-
     /// `drop table orders, customers`, and `public."orders"`.
     fn follows_comma(&self, previous: &Word, word: &Word) -> bool {
         let gap = &self.text[previous.end..word.start];
@@ -290,20 +310,29 @@ impl<'a> Pairs<'a> {
     fn take(&mut self, word: &Word, is_qualified: bool, is_address: bool, sink: &mut impl Sink) {
         let Some(reach) = &mut self.reach else { return };
         let name = target::name(self.text, word);
-        let name =
-            if reach.class == Some(Class::Send) { target::host(self.key, &self.text[word.span()]) } else { name };
+        let name = match reach.class {
+            Some(class) if class.is_addressed() => target::host(self.key, &self.text[word.span()]),
+            Some(Class::Remove) => target::with_colons(self.text, word).unwrap_or(name),
+            _ => name,
+        };
         let is_everything = reach.class == Some(Class::Remove) && name == b"all";
         reach.operands += usize::from(!is_everything);
-        let salt = if reach.names_files && name.iter().all(u8::is_ascii_lowercase) { PLAIN_FILE } else { 0 };
+        let removes = reach.class == Some(Class::Remove) || reach.verb.is_about_files();
+        let domain = removes.then_some(reach.domain);
         reach.expects_name = false;
         let (verb, class) = (reach.verb, reach.class);
         let is_address = is_address || self.text[..word.start].ends_with(b"#");
-        if verb.named && word.shape == Shape::Plain && class != Some(Class::Grant) {
+        // A variable's name says nothing of its value.
+        let is_variable = matches!(self.text[..word.start], [.., b'$'] | [.., b'$', b'{'])
+            && !name.contains(&b'/')
+            && name.len() == word.end - word.start;
+        if is_variable
+            || verb.named && word.shape == Shape::Plain && !matches!(class, Some(Class::Grant | Class::Publish))
+        {
             return;
         }
         let mut unarmed = std::mem::take(&mut self.unarmed);
-        target::forms(self.key, name, is_qualified || !verb.files && name.contains(&b'/'), |hash| {
-            let hash = hash ^ salt;
+        target::forms(self.key, name, is_qualified || !verb.is_about_files() && name.contains(&b'/'), domain, |hash| {
             if let Some(class) = class {
                 sink(self.pair(class, hash, is_address), word.span());
             }
@@ -315,7 +344,7 @@ impl<'a> Pairs<'a> {
     }
 
     fn pair(&self, class: Class, target: u64, is_address: bool) -> Phrase {
-        let kind = if class == Class::Send && !is_address { Kind::Mention } else { Kind::Pair };
+        let kind = if class.is_addressed() && !is_address { Kind::Mention } else { Kind::Pair };
         Phrase::new(self.key.join(class as u64, target), kind)
     }
 }

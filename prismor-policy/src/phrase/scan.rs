@@ -29,8 +29,7 @@ pub fn scan(key: &PhraseKey, text: &[u8], sink: &mut impl Sink) {
         let mut is_address = false;
         if matches!(word.shape, Shape::Name | Shape::Url) {
             is_address = solos(key, text, word, sink);
-            // One name is enough to make a command line distinctive.
-            grams.push_name(text, word, 1 + u8::from(pairs.is_in_command()), sink);
+            grams.push_name(text, word, pairs.is_in_command(), sink);
         } else {
             grams.push_plain(word, sink);
         }
@@ -67,6 +66,13 @@ fn solos(key: &PhraseKey, text: &[u8], word: &Word, sink: &mut impl Sink) -> boo
     {
         return false;
     }
+    let is_shared = traits.contains(Traits::SHARED_HOST);
+    if is_shared
+        && (address.path.is_empty() && user.is_empty()
+            || !address.path.is_empty() && target::is_generic(key, address.path.as_bytes()))
+    {
+        return false;
+    }
     if !address.path.is_empty() {
         sink(Phrase::new(key.join(host, key.hash(address.path.as_bytes())), Kind::Solo), word.span());
     } else if word.shape != Shape::Url
@@ -76,10 +82,14 @@ fn solos(key: &PhraseKey, text: &[u8], word: &Word, sink: &mut impl Sink) -> boo
     {
         sink(Phrase::new(word.hash, Kind::Solo), word.span());
     }
-    if !traits.contains(Traits::SHARED_HOST) {
+    if !is_shared {
+        // The host as a whole address is a phrase of its own, which a link to one of its pages does not give.
+        if address.path.is_empty() {
+            sink(Phrase::new(key.join(host, 0), Kind::Host), word.span());
+        }
         sink(Phrase::new(host, Kind::Host), word.span());
     }
-    !traits.contains(Traits::SHARED_HOST) || !address.path.is_empty()
+    !is_shared || !address.path.is_empty()
 }
 
 /// `user@example.com` or `git@github.com`.

@@ -37,6 +37,11 @@ impl Word {
         self.start..self.end
     }
 
+    /// `./out` and `.env` are paths, whatever the word in them.
+    pub fn is_path(&self, text: &[u8]) -> bool {
+        matches!(text[..self.start], [.., b'/' | b'.'])
+    }
+
     #[inline]
     pub fn is(&self, traits: Traits) -> bool {
         self.entry.traits.intersects(traits)
@@ -69,7 +74,7 @@ pub fn split(key: &PhraseKey, text: &[u8], mut each: impl FnMut(&Word)) {
 }
 
 #[inline]
-fn is_word_byte(byte: u8) -> bool {
+pub fn is_word_byte(byte: u8) -> bool {
     let letter = (byte.wrapping_sub(b'a') < 26) | (byte >= 0x80);
     let digit_or_path = byte.wrapping_sub(b'-') <= b'9' - b'-';
     letter | digit_or_path | (byte == b'_') | (byte == b'@') | (byte == b'+') | (byte == b'~')
@@ -121,7 +126,7 @@ fn is_edge(byte: u8) -> bool {
     static EDGES: [bool; 256] = {
         let (mut edges, mut byte) = ([false; 256], 0);
         while byte < 256 {
-            edges[byte] = matches!(byte as u8, b'-' | b'.' | b'/' | b'@' | b'+' | b'~' | b':');
+            edges[byte] = matches!(byte as u8, b'-' | b'.' | b'/' | b'@' | b'+' | b'~' | b':' | b'_');
             byte += 1;
         }
         edges

@@ -60,10 +60,18 @@ pub(crate) struct Wrapper {
     pub remote: bool,
 }
 
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Source {
+    run: String,
+    pub secret: bool,
+}
+
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Lists {
     rules: Vec<CommandRule>,
+    sources: Vec<Source>,
     wrappers: Vec<Wrapper>,
     valued: BTreeMap<Words, Words>,
     pub readers: BTreeMap<usize, Words>,
@@ -86,6 +94,7 @@ pub(crate) struct Commands {
     pub rules: Index<CommandRule>,
     pub custom_rules: Index<CommandRule>,
     pub wrappers: Index<Wrapper>,
+    pub sources: Index<Source>,
     valued: HashMap<String, Words>,
     pub(super) critical: BTreeSet<String>,
 }
@@ -100,6 +109,7 @@ impl Commands {
             rules,
             custom_rules: Index(HashMap::default()),
             wrappers: Index::new(&lists.wrappers, |wrapper| &wrapper.run),
+            sources: Index::new(&lists.sources, |source| &source.run),
             valued: super::by_program(&lists.valued),
             lists,
         }

@@ -37,6 +37,7 @@ struct File {
     stock_profile_lines: Vec<String>,
     disposable: Words,
     disposable_at_top: Words,
+    disposable_trees: Words,
     precious: Words,
 }
 
@@ -48,6 +49,7 @@ pub(crate) struct Files {
     pub stock_profile_lines: RegexSet,
     disposable: Words,
     disposable_at_top: Words,
+    disposable_trees: Words,
     precious: Words,
 }
 
@@ -65,6 +67,7 @@ impl Files {
             stock_profile_lines: crate::data::compiled(RegexSet::new(&file.stock_profile_lines)),
             disposable: file.disposable,
             disposable_at_top: file.disposable_at_top,
+            disposable_trees: file.disposable_trees,
             precious: file.precious,
         }
     }
@@ -146,7 +149,7 @@ impl Tables {
             let top = if inside.ends_with("*") { inside.parent().unwrap_or(inside) } else { inside };
             return in_scratch || inside.iter().any(is_listed) || self.files.disposable_at_top.has(bytes(top));
         }
-        if place.cwd.starts_with(path) || place.home.starts_with(path) {
+        if place.cwd.starts_with(path) || place.home.starts_with(path) || path.starts_with("/var/log") {
             return false;
         }
         // What a path shares with the working directory or the home is where the user's files live.
@@ -154,7 +157,7 @@ impl Tables {
         let known = shared(place.cwd).max(shared(place.home));
         path.iter().skip(known).any(is_listed)
             || path.ancestors().skip(1).any(|root| is_temporary(root) && known <= root.iter().count())
-            || path.starts_with("/var/lib/apt/lists")
+            || self.files.disposable_trees.iter().any(|tree| path.starts_with(tree))
     }
 
     /// Whether a single file is data, or lies outside the working directory.
