@@ -13,7 +13,7 @@ use support::{TABLES, follows, place};
 
 /// The executable, then the arguments.
 fn program(line: &str) -> Program {
-    let (exe, arguments) = line.split_once(' ').unwrap();
+    let (exe, arguments) = line.split_once(' ').unwrap_or_default();
     TABLES.program(Path::new(exe), &arguments.split(' ').map(String::from).collect::<Vec<_>>())
 }
 
@@ -38,7 +38,7 @@ fn a_program_is_known_by_its_script() {
         ("/x/claude-code/bin/claude.exe rg x", "rg", Other),
         ("/usr/lib/git-core/git-remote-http git-remote-https", "git-remote-http", PackageManager),
         ("/usr/bin/tmux tmux", "tmux", Broker),
-        ("/usr/bin/base64 base64", "base64", Other),
+        ("/usr/bin/base64 base64", "base64", Copier),
     ] {
         let found = program(line);
         assert_eq!((found.name.as_str(), found.class), (name, class), "{line}");

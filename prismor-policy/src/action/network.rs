@@ -37,11 +37,11 @@ impl Analyser<'_> {
                 return Some(self.fetch(&[peer]));
             }
             "gh" if command.texts.starts_with(&["gist", "create"]) => {
-let mut files = self.copy(command.stdin);
-operands[2..].iter().for_each(|file| files.append(&self.body_file(file, command.stdin)));
-self.send(&["gist.github.com"], &files);
-}
-"scp" | "rsync" => self.copy_out(operands),
+                let mut files = self.copy(command.stdin);
+                operands[2..].iter().for_each(|file| files.append(&self.body_file(file, command.stdin)));
+                self.send(&["gist.github.com"], &files);
+            }
+            "scp" | "rsync" => self.copy_out(operands),
             "aws" | "gsutil" | "gcloud" | "rclone" | "s3cmd" => {
                 let at = operands
                     .iter()
