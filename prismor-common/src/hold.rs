@@ -23,7 +23,7 @@ pub const fn leaf_key(name: u64) -> u64 {
     mix(name, 1)
 }
 
-/// The key in `PROTECTED` of any component of a protected path.
+/// The key in `PROTECTED` of any component of a protected path, or of any directory above it with a last slash.
 #[inline(always)]
 pub const fn component_key(name: u64) -> u64 {
     mix(name, 2)

@@ -104,7 +104,21 @@ pub struct Header {
     pub path_bytes: u32,
     pub carries: u8,
     pub path_is_cut: u8,
-    /// For a hold: the act has not happened, and its system call starts again when the process continues.
-    pub restarts: u8,
-    pub unused: u8,
+    pub manner: Manner,
+    /// For a hold: the probe ran before the act took effect.
+    pub is_early: u8,
+}
+
+/// What has become of a held process.
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+pub struct Manner(pub u8);
+
+impl Manner {
+    /// It stops when its system call returns.
+    pub const STOPS: Self = Self(0);
+    /// It stops with the act not done, and its system call starts again when it continues.
+    pub const RESTARTS: Self = Self(1);
+    /// It goes on while it is judged, because its parent would take a stop for the user's.
+    pub const RUNS: Self = Self(2);
 }

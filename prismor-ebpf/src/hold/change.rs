@@ -32,7 +32,7 @@ extern "C" fn protected_key(dentry: u64) -> u64 {
 }
 
 /// Whether the text is a protected path, or under one. With `loosely`, whether it could be once it is resolved.
-/// Leaves the hash of the text in the scratch.
+/// Leaves the hash of the text and a last slash in the scratch.
 #[inline(always)]
 fn matches(scratch: &mut Scratch, loosely: bool) -> bool {
     (scratch.hash, scratch.component, scratch.found, scratch.cursor) = (EMPTY, EMPTY, 0, loosely.into());
@@ -64,7 +64,9 @@ pub extern "C" fn at_place(kind: u32, mount: u64, dentry: u64) -> i32 {
         scratch.header.aliases = [protected_key(dentry), protected_key(peek(dentry + at!(dentry_parent)))];
         scratch.put_path(Place { mount, dentry });
         let is_known = scratch.header.aliases[0] | scratch.header.aliases[1] != 0;
-        if !matches(scratch, Kind(kind) == Kind::HOLD_NAME) && !is_known {
+        let is_within = matches(scratch, false);
+        let is_above = Kind(kind) == Kind::HOLD_NAME && is_listed(component_key(scratch.hash));
+        if !is_known && !is_within && !is_above {
             return PROCEED;
         }
         let token = caller.token(scratch.hash);

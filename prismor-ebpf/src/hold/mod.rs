@@ -11,11 +11,14 @@ use aya_ebpf::bindings::BPF_RB_AVAIL_DATA;
 use aya_ebpf::helpers::generated::bpf_send_signal_thread;
 use prismor_common::hash::mix;
 use prismor_common::hold::{ALLOWED, REFUSED};
-use prismor_common::record::Kind;
+use prismor_common::record::{Kind, Manner};
 use prismor_common::state::State;
+use prismor_common::syscall::Op;
 
 use crate::flow::process::{Caller, Process};
 use crate::flow::report::{Loss, lose, sign};
+use crate::kernel::syscall::Syscall;
+use crate::kernel::task;
 use crate::maps::{ARMED, CLEARED, EXECS, HOLD_RING_BYTES, HOLDS, STOPPED, VERDICTS, entry};
 use crate::scratch::Scratch;
 
@@ -68,28 +71,35 @@ fn verdict(token: u64) -> Option<i32> {
     entry(VERDICTS.get_ptr_mut(token)).map(|verdict| if *verdict == REFUSED { REFUSE } else { PROCEED })
 }
 
+/// Holds the current process and sends the record. `is_early` is for a security hook, which returns the result.
 #[inline(always)]
-fn settle_once(token: u64) {
-    let _ = VERDICTS.insert(token, ALLOWED, 0);
-}
-
-/// Stops the current process and sends the record. Returns what a security hook should.
-#[inline(always)]
-fn stop(scratch: &mut Scratch, kind: Kind, token: u64, restarts: bool) -> i32 {
+fn stop(scratch: &mut Scratch, kind: Kind, token: u64, is_early: bool) -> i32 {
     let Some(caller) = Caller::current() else { return PROCEED };
+    // An io_uring request, for one, has no system call of its own to start again.
+    let manner = if task::parent_minds_stops() != 0 {
+        Manner::RUNS
+    } else if is_early && Syscall::current().op != Op::NONE {
+        Manner::RESTARTS
+    } else {
+        Manner::STOPS
+    };
     sign(&mut scratch.header, kind, &caller);
-    scratch.header.subject.key = token;
-    scratch.header.restarts = restarts.into();
+    (scratch.header.subject.key, scratch.header.manner, scratch.header.is_early) = (token, manner, is_early.into());
+    if manner != Manner::RESTARTS && (is_early || kind == Kind::HOLD_SEND) {
+        // The act goes on to other probes, which are not to hold it again.
+        let _ = VERDICTS.insert(token, ALLOWED, 0);
+    }
     // The signal goes before the record, or the holder could continue the process before it stops. So there must be
     // room for the record, whatever other processors add meanwhile.
     let has_room = HOLDS.query(BPF_RB_AVAIL_DATA.into()) < u64::from(HOLD_RING_BYTES / 2);
     // SAFETY: the helper has no conditions.
-    if !has_room || STOPPED.insert(caller.pid, 1, 0).is_err() || unsafe { bpf_send_signal_thread(SIGSTOP) } != 0 {
+    let signal = || STOPPED.insert(caller.pid, 1, 0).is_ok() && unsafe { bpf_send_signal_thread(SIGSTOP) } == 0;
+    if !has_room || manner != Manner::RUNS && !signal() {
         lose(Loss::Event);
         return PROCEED;
     }
     scratch.send(&HOLDS);
-    RESTART
+    if manner == Manner::RESTARTS { RESTART } else { PROCEED }
 }
 
 /// A process has gone.
@@ -98,5 +108,5 @@ pub fn forget(state: &mut State, pid: u32) {
     if state.holder == pid {
         state.holder = 0;
     }
-    let _ = (ARMED.remove(pid), STOPPED.remove(pid), EXECS.remove(pid), CLEARED.remove(pid));
+    let _ = (STOPPED.remove(pid), EXECS.remove(pid), CLEARED.remove(pid));
 }

@@ -4,7 +4,7 @@ use bytemuck::Zeroable;
 use prismor_common::hold::armed;
 use prismor_common::record::Kind;
 
-use super::{Armed, PROCEED, settle_once, stop, verdict};
+use super::{Armed, PROCEED, stop, verdict};
 use crate::flow::data::{self, peer_key};
 use crate::flow::process::Caller;
 use crate::kernel::object::{Direction, Object};
@@ -30,19 +30,16 @@ fn stops_afterwards() -> bool {
 
 #[unsafe(no_mangle)]
 #[inline(never)]
-extern "C" fn hold_send(object: *const Object, restarts: u32) -> i32 {
+extern "C" fn hold_send(object: *const Object, is_early: u32) -> i32 {
     // SAFETY: the verifier checks that callers pass a whole object or null.
     let (Some(object), Some(caller)) = (unsafe { object.as_ref() }, held()) else { return PROCEED };
     let token = caller.token(peer_key(object));
     if let Some(verdict) = verdict(token) {
         return verdict;
     }
-    if restarts == 0 {
-        settle_once(token);
-    }
     let outcome = scratch::with(|scratch| {
         scratch.header.subject.peer = object.subject.peer;
-        stop(scratch, Kind::HOLD_SEND, token, restarts != 0)
+        stop(scratch, Kind::HOLD_SEND, token, is_early != 0)
     });
     outcome.unwrap_or(PROCEED)
 }

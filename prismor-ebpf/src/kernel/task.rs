@@ -8,6 +8,11 @@ use super::{at, below, load, peek};
 
 const AT_FDCWD: i32 = -100;
 const PF_KTHREAD: u32 = 0x0020_0000;
+const PIDTYPE_PGID: u64 = 2;
+const SIGTTOU: u64 = 22;
+const SIG_IGN: u64 = 1;
+/// The size of a `struct k_sigaction`, which starts with its handler.
+const ACTION_BYTES: u64 = 32;
 const MAX_LEVELS: usize = 64;
 
 /// A `struct path`.
@@ -81,6 +86,23 @@ pub fn started() -> u64 {
 #[inline(always)]
 pub fn name() -> [u64; 2] {
     peek(load::<u64>(typed() + at!(task_leader)) + at!(task_name))
+}
+
+/// Whether the parent acts when this process stops: a shell with job control would put it in the background, and
+/// `sudo` and its like would stop themselves, with nobody to continue them.
+#[unsafe(no_mangle)]
+#[inline(never)]
+pub extern "C" fn parent_minds_stops() -> u32 {
+    let parent: u64 = peek(current() + at!(task_parent));
+    let group = |task: u64| peek::<u64>(peek::<u64>(task + at!(task_signal)) + at!(signal_pids) + PIDTYPE_PGID * 8);
+    let actions = peek::<u64>(parent + at!(task_handlers)) + at!(handlers_actions);
+    let controls_jobs =
+        peek::<u64>(actions + (SIGTTOU - 1) * ACTION_BYTES) == SIG_IGN && group(parent) != group(current());
+    let name: [u8; 8] = peek(parent + at!(task_name));
+    let relays = [b"sudo\0\0\0\0", b"sudo-rs\0", b"su\0\0\0\0\0\0", b"runuser\0", b"nsenter\0", b"script\0\0"];
+    let is_relay =
+        relays.map(|relay| u64::from_le_bytes(*relay)).into_iter().any(|relay| relay == u64::from_le_bytes(name));
+    (controls_jobs || is_relay).into()
 }
 
 #[inline(always)]

@@ -229,3 +229,30 @@ fn a_dead_holder_is_replaced_and_leaves_nothing_stopped() {
         assert!(child.wait().unwrap().success());
     });
 }
+
+#[test]
+fn a_parent_that_minds_stops_sees_none() {
+    isolated(|bench| {
+        let mut holds = start(bench, PATIENT);
+        bench.plant("note");
+        holds.protect(&["/mnt/keys".into()]);
+        // As a shell with job control does.
+        let script = python(
+            "import signal; signal.signal(signal.SIGTTOU, signal.SIG_IGN)
+if os.fork() == 0:
+    os.setpgid(0, 0); open('note').read(); open('keys', 'ab', 0).write(b' bad'); open('done', 'w'); time.sleep(1); os._exit(0)
+open('status', 'w').write(str(os.waitpid(-1, os.WUNTRACED)[1]))",
+        );
+        for (verdict, status, keys) in [(Verdict::Allow, "0", "old bad"), (Verdict::Refuse, "9", "old")] {
+            shell("printf old >keys; rm -f done");
+            let once_written = |_: &Act| {
+                while !Path::new("done").exists() {
+                    std::thread::yield_now();
+                }
+                verdict
+            };
+            assert_eq!(judge(bench, &mut holds, FILES, &script, once_written).len(), 1);
+            assert_eq!([text("status"), text("keys")], [status, keys]);
+        }
+    });
+}

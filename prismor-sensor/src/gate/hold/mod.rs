@@ -24,7 +24,7 @@ use serde::{Deserialize, Serialize};
 pub use self::holder::holder_main;
 use self::link::Link;
 use self::wire::{Notice, Order, Setup};
-use crate::capture::{Capture, HoldTables, Mode, Pid};
+use crate::capture::{Capture, HoldTables, Pid};
 
 /// After this many holders in a row die young, nothing more is held.
 const MAX_EARLY_DEATHS: u32 = 5;
@@ -134,7 +134,7 @@ impl Holds {
     pub fn start_with(program: &Path, capture: &mut dyn Capture, options: HoldOptions) -> io::Result<Self> {
         let unsupported = || io::Error::new(io::ErrorKind::Unsupported, "holding an act needs an eBPF capture mode");
         let tables = capture.take_hold_tables().ok_or_else(unsupported)?;
-        let setup = Setup { options, tables: tables.ids, undoes: capture.mode() != Mode::Lsm };
+        let setup = Setup { options, tables: tables.ids };
         let mut holds = Self {
             tables,
             setup,
@@ -173,7 +173,7 @@ impl Holds {
         self.order(&Order::Answer { id: hold.id, verdict });
     }
 
-    /// Replaces what was held for this host. It takes effect at once, and ends when the host exits.
+    /// Replaces what was held for this host. It takes effect at once, and outlasts the host, as its descendants may.
     pub fn arm(&mut self, host: Pid, arming: Arming) {
         match arming.bits() {
             0 => _ = self.tables.armed.remove(&host.0),
@@ -194,7 +194,7 @@ impl Holds {
         }
     }
 
-    /// Call it when a host exits too, so that execs cost nothing once no host is armed.
+    /// Call it when a session has no process left, so that execs cost nothing once no host is armed.
     pub fn disarm(&mut self, host: Pid) {
         self.arm(host, Arming::default());
     }

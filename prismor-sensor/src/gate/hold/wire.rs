@@ -15,8 +15,6 @@ use crate::capture::ebpf::TableIds;
 pub struct Setup {
     pub options: HoldOptions,
     pub tables: TableIds,
-    /// Whether a change is held only after it is made, so that copies must be kept.
-    pub undoes: bool,
 }
 
 #[derive(Serialize, Deserialize)]

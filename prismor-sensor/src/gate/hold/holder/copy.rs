@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, RenameFlags, ResolveFlag, openat2, readlinkat, renameat2};
-use prismor_common::record::Kind;
+use prismor_common::record::{Header, Kind, Manner};
 
 use crate::capture::reopen::descriptor_path;
 
@@ -105,51 +105,68 @@ impl Copies {
 pub struct Undo {
     kind: Kind,
     place: PathBuf,
-    /// The entry as the held act left it.
-    left: Metadata,
+    /// The entry as the act left it. Unknown if the process was not stopped just after it.
+    left: Option<Metadata>,
+    /// The entry as it was before.
     copy: Option<Rc<Copy>>,
 }
 
 impl Undo {
     pub fn plan<'a>(
-        kind: Kind,
+        act: &Header,
         place: &Path,
         seen: &Path,
         mut copies: impl Iterator<Item = &'a Copies>,
     ) -> Option<Self> {
-        let left = open_entry(place).ok()?.metadata().ok()?;
-        if identity(&seen.symlink_metadata().ok()?) != identity(&left) {
+        let identify = |path: &Path| path.metadata().ok().as_ref().map(identity);
+        // In another mount namespace the same path can be another file.
+        if identify(seen.parent()?) != identify(place.parent()?) && identify(seen) != identify(place) {
             return None;
         }
-        let versions = copies.find_map(|copies| copies.by_place.get(place));
-        let kept = versions.into_iter().flat_map(|versions| [&versions.current, &versions.replaced]).flatten();
-        let mut kept = kept.filter(|copy| (identity(&copy.metadata) == identity(&left)) != (kind == Kind::HOLD_NAME));
-        Some(Self { kind, place: place.into(), copy: kept.next().cloned(), left })
+        let now = open_entry(place).and_then(|entry| entry.metadata()).ok();
+        let is_renamed_here = |copy: &&Rc<Copy>| {
+            act.kind == Kind::HOLD_NAME
+                && act.is_early == 0
+                && now.as_ref().map(identity) == Some(identity(&copy.metadata))
+        };
+        let versions = copies.find_map(|copies| copies.by_place.get(place)).filter(|_| act.kind != Kind::HOLD_CREATE);
+        let copy = versions.and_then(|Versions { current, replaced }| match current.as_ref().filter(is_renamed_here) {
+            Some(_) => replaced.clone(),
+            None => current.clone(),
+        });
+        let left = now.filter(|_| act.manner == Manner::STOPS && act.is_early == 0);
+        Some(Self { kind: act.kind, place: place.into(), left, copy })
     }
 
-    /// Does nothing if anyone has changed the entry since the act.
+    /// Loses nothing that anyone has written since the act.
     pub fn apply(&self) -> io::Result<()> {
         let (Some(parent), Some(name)) = (self.place.parent(), self.place.file_name()) else { return Ok(()) };
         let directory = open_entry(parent)?;
         let path = descriptor_path(directory.as_fd()).join(name);
         let entry = open_entry(&self.place)?;
-        if version(&entry.metadata()?) != version(&self.left) {
+        let now = entry.metadata()?;
+        let is_now = |metadata: &Metadata| version(metadata) == version(&now);
+        let copy = self.copy.as_deref();
+        if self.left.as_ref().is_some_and(|left| !is_now(left)) || copy.is_some_and(|copy| is_now(&copy.metadata)) {
             return Ok(());
         }
-        match (self.kind, self.copy.as_deref()) {
-            (Kind::HOLD_CREATE, _) if self.left.len() == 0 => fs::remove_file(path),
-            (Kind::HOLD_TRUNCATE, Some(Copy { content: Content::Bytes(bytes), .. })) if self.left.is_file() => {
+        match (self.kind, copy) {
+            (Kind::HOLD_CREATE, _) if now.len() == 0 => fs::remove_file(path),
+            (Kind::HOLD_OPEN, _) if self.left.is_some() => Ok(()),
+            (Kind::HOLD_OPEN | Kind::HOLD_TRUNCATE, None) => Ok(()),
+            (Kind::HOLD_TRUNCATE, Some(Copy { content: Content::Bytes(bytes), metadata }))
+                if self.left.is_some() && identity(metadata) == identity(&now) =>
+            {
                 let mut options = OpenOptions::new();
                 options.write(true).truncate(true).custom_flags(libc::O_NONBLOCK);
                 options.open(descriptor_path(entry.as_fd()))?.write_all(bytes)
             }
-            // What was moved here may be the only copy of something, so it is set aside and not removed.
-            (Kind::HOLD_NAME, copy) => {
-                let aside = path.with_added_extension(format!("refused-{}", self.left.ino()));
+            // What is here may be the only copy of something, so it is set aside and not removed.
+            _ => {
+                let aside = path.with_added_extension(format!("refused-{}", now.ino()));
                 renameat2(AT_FDCWD, &path, AT_FDCWD, &aside, RenameFlags::RENAME_NOREPLACE)?;
                 copy.map_or(Ok(()), |copy| copy.recreate(&path))
             }
-            _ => Ok(()),
         }
     }
 }

@@ -47,7 +47,7 @@ pub fn holder_main() -> ExitCode {
 
 enum Held {
     Opening(Opening),
-    Stop(Stop),
+    Stop(Box<Stop>),
 }
 
 struct Waiting {
@@ -86,7 +86,7 @@ impl Holder {
             unsent: Vec::new(),
             tables: HolderTables::open(setup.tables)?,
             execs: Execs::new().ok(),
-            protected: Protected::new(setup.undoes)?,
+            protected: Protected::new()?,
             waiting: BTreeMap::new(),
             count: 0,
         })
@@ -161,7 +161,7 @@ impl Holder {
     }
 
     fn take_stops(&mut self) {
-        while let Some(mut stop) = Stop::take(&mut self.tables) {
+        while let Some(mut stop) = Stop::take(&mut self.tables).map(Box::new) {
             match stop.examine(&mut self.protected, &mut self.tables) {
                 Some(act) => self.ask(stop.pid, act, Held::Stop(stop)),
                 None => self.carry_out(stop.pid, Held::Stop(stop), Verdict::Allow),
@@ -194,8 +194,10 @@ impl Holder {
                 self.execs.iter().for_each(|execs| execs.answer(&opening, allowed, &mut self.tables))
             }
             Held::Stop(stop) => {
-                let is_last =
-                    !self.waiting.values().any(|other| other.pid == pid && matches!(other.held, Held::Stop(_)));
+                let is_last = !self
+                    .waiting
+                    .values()
+                    .any(|other| other.pid == pid && matches!(&other.held, Held::Stop(stop) if stop.is_stopped()));
                 stop.end(allowed, is_last, &mut self.tables);
             }
         }

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify, WatchDescriptor};
 use prismor_common::hash;
 use prismor_common::hold::{component_key, leaf_key};
-use prismor_common::record::Kind;
+use prismor_common::record::{Header, Kind};
 
 use super::copy::{self, Copies, Undo};
 use crate::capture::ebpf::HolderTables;
@@ -36,7 +36,6 @@ struct Root {
 }
 
 pub struct Protected {
-    keeps_copies: bool,
     roots: BTreeMap<PathBuf, Root>,
     inotify: Inotify,
     /// The roots that a change in each directory concerns.
@@ -51,9 +50,9 @@ fn resolve_parent(path: &Path) -> PathBuf {
 }
 
 impl Protected {
-    pub fn new(keeps_copies: bool) -> io::Result<Self> {
+    pub fn new() -> io::Result<Self> {
         let inotify = Inotify::init(InitFlags::IN_CLOEXEC | InitFlags::IN_NONBLOCK)?;
-        Ok(Self { keeps_copies, roots: BTreeMap::new(), inotify, watches: HashMap::new() })
+        Ok(Self { roots: BTreeMap::new(), inotify, watches: HashMap::new() })
     }
 
     pub fn changes(&self) -> BorrowedFd<'_> {
@@ -68,7 +67,8 @@ impl Protected {
         for place in root.places.iter().chain([&path]) {
             let names = place.iter().map(|name| component_key(hash::text(name.as_bytes())));
             let leaf = place.file_name().map(|name| leaf_key(hash::text(name.as_bytes())));
-            for key in names.chain(leaf).chain([hash::text(place.as_os_str().as_bytes())]) {
+            let above = place.ancestors().map(|above| component_key(hash::text(above.join("").as_os_str().as_bytes())));
+            for key in names.chain(above).chain(leaf).chain([hash::text(place.as_os_str().as_bytes())]) {
                 let _ = tables.protected.insert(key, 1, 0);
             }
             // The parent is watched for the entry itself, and the grandparent in case the parent is replaced.
@@ -87,7 +87,7 @@ impl Protected {
                 self.watch(&place, &path);
                 let children = fs::read_dir(&place).into_iter().flatten().flatten();
                 unvisited.extend(children.take(MAX_ENTRIES).map(|child| child.path()));
-            } else if self.keeps_copies {
+            } else {
                 root.copies.renew(&mut old_copies, &place, &entry, &metadata);
             }
             let _ = tables.protected.insert(key.key(), 1, 0);
@@ -132,7 +132,11 @@ impl Protected {
     }
 
     /// The protected entry that an act touches: where it is without links, and its path as it was asked for.
-    pub fn find(&self, path: Option<&Path>, [file, directory]: [u64; 2], kind: Kind) -> Option<(PathBuf, PathBuf)> {
+    pub fn find(&self, path: Option<&Path>, act: &Header) -> Option<(PathBuf, PathBuf)> {
+        let [file, directory] = act.aliases;
+        // Putting a directory or a link above a protected path changes it, if that brings something there.
+        let brings =
+            |place: &Path| act.kind == Kind::HOLD_NAME && (act.is_early != 0 || place.symlink_metadata().is_ok());
         let known = |key| self.roots.values().find_map(|root| root.entries.get(&key));
         let in_known_directory = || Some(known(directory)?.join(path?.file_name()?));
         let candidates = [path.map(Path::to_owned), known(file).cloned(), in_known_directory()];
@@ -140,26 +144,19 @@ impl Protected {
             let asked = self.roots.iter().find_map(|(asked, root)| {
                 root.places.iter().chain([asked]).find_map(|place| match actual.strip_prefix(place) {
                     Ok(rest) => Some(asked.iter().chain(rest).collect()),
-                    // Putting a directory or a link above a protected path changes it, if there is something there.
-                    Err(_) => (kind == Kind::HOLD_NAME && place.starts_with(&actual) && self.may_appear(place))
-                        .then(|| asked.clone()),
+                    Err(_) => (place.starts_with(&actual) && brings(place)).then(|| asked.clone()),
                 })
             })?;
             Some((actual, asked))
         })
     }
 
-    /// Before the act there is no telling. Copies are kept where holds come after it.
-    fn may_appear(&self, place: &Path) -> bool {
-        !self.keeps_copies || place.symlink_metadata().is_ok()
-    }
-
-    /// How to take back an act that has happened. `seen` is the held process's own way to the entry.
-    pub fn undo(&mut self, kind: Kind, place: &Path, seen: &Path, tables: &mut HolderTables) -> Option<Undo> {
+    /// How to take back an act. `seen` is the held process's own way to the entry.
+    pub fn undo(&mut self, act: &Header, place: &Path, seen: &Path, tables: &mut HolderTables) -> Option<Undo> {
         // A rename leaves the copy of the file that it replaced alone, so a person's last save can be taken in first.
-        if kind == Kind::HOLD_NAME {
+        if act.kind == Kind::HOLD_NAME && act.is_early == 0 {
             self.catch_up(tables);
         }
-        Undo::plan(kind, place, seen, self.roots.values().map(|root| &root.copies))
+        Undo::plan(act, place, seen, self.roots.values().map(|root| &root.copies))
     }
 }

@@ -1,4 +1,4 @@
-//! A process that a probe has stopped.
+//! An act that a probe has held, as a rule by stopping its process.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use nix::fcntl::{OFlag, OpenHow, ResolveFlag, openat2};
 use prismor_common::hold::{ALLOWED, REFUSED};
-use prismor_common::record::{Header, Kind};
+use prismor_common::record::{Header, Kind, Manner};
 
 use super::copy::Undo;
 use super::protected::Protected;
@@ -43,6 +43,10 @@ impl Stop {
         })
     }
 
+    pub fn is_stopped(&self) -> bool {
+        self.header.manner != Manner::RUNS
+    }
+
     fn proc(&self, entry: &str) -> PathBuf {
         format!("/proc/{}/{entry}", self.pid.0).into()
     }
@@ -58,11 +62,12 @@ impl Stop {
                     Kind::HOLD_TRUNCATE => self.resolve(name),
                     _ => Some(self.resolve(name.parent()?)?.join(name.file_name()?)),
                 });
-                let (actual, path) = protected.find(resolved.as_deref().or(name), self.header.aliases, kind)?;
-                if self.header.restarts == 0 {
-                    // In another mount namespace the same path can be another file.
-                    let seen = self.proc("root").join(resolved.as_ref()?.strip_prefix("/").ok()?);
-                    self.undo = protected.undo(kind, &actual, &seen, tables);
+                let (actual, path) = protected.find(resolved.as_deref().or(name), &self.header)?;
+                if self.header.manner != Manner::RESTARTS {
+                    // A process that was not stopped may have gone, and its view with it.
+                    let inside = resolved.as_ref().and_then(|resolved| resolved.strip_prefix("/").ok());
+                    let seen = inside.map_or_else(|| actual.clone(), |inside| self.proc("root").join(inside));
+                    self.undo = protected.undo(&self.header, &actual, &seen, tables);
                 }
                 Some(Act::Change { path })
             }
@@ -97,10 +102,10 @@ impl Stop {
         if token != 0 {
             let _ = tables.verdicts.insert(token, if allowed { ALLOWED } else { REFUSED }, 0);
         }
-        if !allowed && self.header.restarts == 0 {
+        if !allowed && self.header.manner != Manner::RESTARTS {
             self.signal(libc::SIGKILL);
             self.undo.iter().for_each(|undo| _ = undo.apply());
-        } else if is_last {
+        } else if is_last && self.is_stopped() {
             let _ = tables.stopped.remove(&self.pid.0);
             self.signal(libc::SIGCONT);
         }
