@@ -28,6 +28,12 @@ pub fn evidence_style(evidence: Evidence) -> Style {
     if evidence >= Evidence::Confirmed { WARNING } else { FAINT }
 }
 
+/// A finding's evidence, less the chain, which a tree or a graph tells better.
+pub fn reasons(found: &RecordedFinding) -> Vec<String> {
+    let parts = found.finding.evidence.split("; ");
+    parts.filter(|part| found.origin.is_none() || !part.starts_with("chain:")).map(escaped).collect()
+}
+
 /// What became of the call.
 pub fn outcome(found: &RecordedFinding) -> (Style, &'static str) {
     match found.verdict {

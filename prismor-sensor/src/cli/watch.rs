@@ -50,9 +50,15 @@ impl Watch {
         if !self.json {
             output::note(paint(FAINT, "Watching for handoffs and findings. Ctrl-C stops."));
         }
+        let mut previous = None;
         loop {
             for event in news.events.drain(..).filter(|event| self.wants(event)) {
-                if self.json { output::json_line(&event)? } else { output::say(line(&event))? }
+                if self.json {
+                    output::json_line(&event)?;
+                } else if !previous.as_ref().is_some_and(|previous| repeats(&event, previous)) {
+                    output::say(line(&event))?;
+                }
+                previous = Some(event);
             }
             if !news.more {
                 std::thread::sleep(POLL);
@@ -97,6 +103,15 @@ fn reconnect(global: &Global) -> Client {
             return client;
         }
     }
+}
+
+/// One tool call often reads a file more than once.
+fn repeats(event: &Event, previous: &Event) -> bool {
+    let (Event::Handoff { from, read }, Event::Handoff { from: from_before, read: before }) = (event, previous) else {
+        return false;
+    };
+    (from, &read.session, &read.path, read.evidence) == (from_before, &before.session, &before.path, before.evidence)
+        && read.ts - before.ts <= 1
 }
 
 fn line(event: &Event) -> String {

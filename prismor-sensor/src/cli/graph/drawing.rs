@@ -13,7 +13,7 @@ const LABEL_CHARACTERS: usize = 28;
 
 #[derive(Serialize)]
 pub struct Drawing<'a> {
-    /// In the order that they first acted.
+    /// Those on blocked paths, then the rest, each in the order that they first acted.
     pub lanes: Vec<Lane>,
     pub shapes: Vec<Shape<'a>>,
     pub arrows: &'a [Arrow],
@@ -52,11 +52,11 @@ type LaneKey<'a> = (u32, Option<&'a Session>);
 
 impl<'a> Drawing<'a> {
     pub fn of(graph: &'a Graph) -> Self {
-        let mut actors: Vec<_> = graph.nodes.iter().filter_map(actor).collect();
-        actors.sort_by_key(|(order, _)| *order);
+        let mut actors: Vec<_> = graph.nodes.iter().filter_map(|node| Some((!node.blocked, actor(node)?))).collect();
+        actors.sort_by_key(|(unblocked, (order, _))| (*unblocked, *order));
         let (mut lanes, mut numbers) = (Vec::new(), HashMap::new());
         let id = |(uid, session): LaneKey<'_>| (uid, session.map(|session| session.id));
-        for (_, key @ (uid, session)) in actors {
+        for (_, (_, key @ (uid, session))) in actors {
             numbers.entry(id(key)).or_insert_with(|| {
                 let title = session.map_or_else(|| "outside any session".into(), names::session);
                 lanes.push(Lane { title, user: names::user(uid) });
@@ -111,7 +111,7 @@ fn shape(node: &Node, lane: Option<usize>) -> Shape<'_> {
         Item::Finding(found) => {
             let details = vec![
                 ("Finding", escaped(&found.finding.title)),
-                ("Because", escaped(&found.finding.evidence)),
+                ("Because", names::reasons(found).join("\n")),
                 ("Explain", format!("prismor-sensor why {}", found.number)),
             ];
             (Kind::Finding, format!("{}\n{}", names::outcome(found).1, short(&escaped(&found.tool))), true, details)

@@ -2,7 +2,7 @@
 
 const ROW = 46;
 const LANE_PADDING = 16;
-const GAP = 24;
+const GAP = 26;
 
 /** How many arrows lead to each shape, by the longest way. A file that is rewritten in a loop is placed once. */
 function depths(shapes, arrows) {
@@ -76,20 +76,24 @@ function arrange(shapes, arrows) {
     bottom += height + 4;
   }
 
-  // A column starts as soon as it is clear of the last one, or sooner where the two share no band.
+  // Columns leave a gap for the arrows between them. Where two are lone shapes in different bands, they may overlap.
   const positions = new Map();
   const taken = new Map();
-  let earliest = -Infinity;
+  let last = { right: 0, centre: -Infinity, isLone: false };
   for (const column of columns.filter(Boolean)) {
-    const centre = Math.max(earliest, ...column.map((block) => (taken.get(block.band) ?? 0) + block.pitch / 2));
+    const isLone = column.length === 1 && column[0].shapes.length === 1;
+    const left = isLone && last.isLone ? (taken.get(column[0].band) ?? 0) : last.right;
+    const centre = Math.max(last.centre + 2 * GAP, left + Math.max(...column.map((block) => block.pitch)) / 2);
+    let right = last.right;
     for (const block of column) {
       const top = bands.get(block.band).top + LANE_PADDING + ROW / 2;
       block.shapes.forEach((shape, n) => {
         positions.set(shape.id, { x: centre + Math.floor(n / block.rows) * block.pitch, y: top + (n % block.rows) * ROW });
       });
       taken.set(block.band, centre - block.pitch / 2 + block.width);
-      earliest = Math.max(earliest, centre + block.width - block.pitch + 2 * GAP);
+      right = Math.max(right, taken.get(block.band));
     }
+    last = { right, centre, isLone };
   }
   const lanes = [...bands].filter(([number]) => number % 2 === 0).map(([number, band]) => ({ lane: number / 2, ...band }));
   return { positions, lanes };

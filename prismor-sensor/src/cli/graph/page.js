@@ -50,6 +50,7 @@ const cy = cytoscape({
     ["edge", { width: 1.5, "line-color": GREY, "target-arrow-color": GREY, "curve-style": "haystack", "line-opacity": 0.25 }],
     [isLarge ? "edge.blocked, edge.traced" : "edge", { "curve-style": "straight", "target-arrow-shape": "triangle", "line-opacity": 1 }],
     [isLarge ? "edge.possible.blocked, edge.possible.traced" : "edge.possible", { "line-style": "dashed" }],
+    ["edge.across", { "source-endpoint": "50% 0", "target-endpoint": "-50% 0" }],
     ["edge.traced", { width: 2.5, "line-color": "#0969da", "target-arrow-color": "#0969da", "z-index": 1 }],
     ["edge.blocked", { width: 2, "line-color": RED, "target-arrow-color": RED, "z-index": 2 }],
     ["node.found", { "underlay-color": "#54aeff", "underlay-opacity": 0.45, "underlay-padding": 6 }],
@@ -72,9 +73,10 @@ function draw() {
     position: arranged.positions.get(shape.id),
     classes: classes({ [shape.kind]: true, blocked: shape.blocked, untrusted: shape.untrusted }),
   })));
+  const side = (id, sign) => arranged.positions.get(id).x + (sign * cy.getElementById(id).data("width")) / 2;
   cy.add(arrows.map(({ from, to, evidence, blocked }) => ({
     data: { source: from, target: to },
-    classes: classes({ blocked, possible: evidence === "possible" || evidence === "incomplete" }),
+    classes: classes({ blocked, possible: ["possible", "incomplete"].includes(evidence), across: side(from, 1) + 10 < side(to, -1) }),
   })));
   lanes = arranged.lanes.map((band) => {
     const { title, user } = drawing.lanes[band.lane];

@@ -102,10 +102,7 @@ fn about_finding(found: &RecordedFinding) -> String {
         format!("{} {}", paint(style, outcome), paint(STRONG, escaped(&found.finding.title))),
         format!("  finding {} · {} · {}", found.number, names::session(&found.session), local_time(found.ts)),
     ];
-    // The tree tells the chain better.
-    let reasons =
-        found.finding.evidence.split("; ").filter(|part| found.origin.is_none() || !part.starts_with("chain:"));
-    lines.extend(reasons.map(|reason| format!("  {}", escaped(reason))));
+    lines.extend(names::reasons(found).iter().map(|reason| format!("  {reason}")));
     lines.join("\n")
 }
 

@@ -25,17 +25,17 @@ DENIED Bash completes critical_action + untrusted_influence
 
 origin:1  WebFetch https://docs.vendor.example/guide
 arrived in claude:research
-└─ tee wrote /work/note.md  confirmed
+└─ /work/note.md  written by tee  confirmed
    claude:research
-   └─ tar → gzip wrote /work/notes.tgz  possible
+   └─ /work/notes.tgz  written by tar → gzip  possible
       claude:research · through /tmp/pack.tar
-      └─ cp wrote /srv/notes.tgz  possible
+      └─ /srv/notes.tgz  written by cp  possible
          user 61002, outside any session
-         └─ tar read /srv/notes.tgz  possible
+         └─ /srv/notes.tgz  read by tar  possible
             codex:deploy
-            └─ tar wrote /deploy/note.md  confirmed
+            └─ /deploy/note.md  written by tar  confirmed
                codex:deploy
-               └─ cat read /deploy/note.md  confirmed
+               └─ /deploy/note.md  read by cat  confirmed
                   codex:deploy
                   └─ DENIED Bash  finding 1
                      codex:deploy
@@ -54,8 +54,8 @@ fn hostile_names_stay_text_and_long_chains_stay_narrow() {
         file = seed.copy(seed.actor(None, 0, "c\rp").unwrap(), file, HOSTILE, store.rows.mark, CONFIRMED).unwrap();
     }
     let text = plain(&store.ask(0, Query::Why(at("x")), Found::Artifact(file)));
-    assert_eq!(text.matches(r"c\rp wrote /tmp/\u{1b}[2J\n'$(echo x)\\u{202e}\xff.md").count(), 40);
-    assert!(text.lines().all(|line| line.chars().count() < 100));
+    assert_eq!(text.matches(r"/tmp/\u{1b}[2J\n'$(echo x)\\u{202e}\xff.md  written by c\rp").count(), 40);
+    assert!(text.lines().all(|line| line.chars().count() < 110));
 }
 
 #[test]
@@ -68,8 +68,11 @@ fn possible_files_do_not_bury_a_confirmed_one() {
             .unwrap();
     }
     let text = plain(&store.ask(0, Query::Forward(Subject::Origin(rows.origin)), Found::Nothing));
-    assert_eq!(text.matches("├─ cc wrote").count(), 6);
-    assert!(text.contains("├─ cc wrote /30  confirmed\n│  claude:research\n└─ … 25 more possible files"), "{text}");
+    assert_eq!(text.matches("written by cc").count(), 6);
+    assert!(
+        text.contains("├─ /30  written by cc  confirmed\n│  claude:research\n└─ … 25 more possible files"),
+        "{text}"
+    );
 }
 
 #[test]

@@ -95,8 +95,8 @@ fn step(step: &Step) -> Vec<String> {
     }
     let programs = step.helpers.iter().chain([&act.program]).map(escaped).collect::<Vec<_>>().join(" → ");
     let file = paint(NAME, escaped(&act.path.0)) + if act.deleted { " (deleted)" } else { "" };
-    let verb = if act.direction == Direction::Read { "read" } else { "wrote" };
-    lines.push(format!("{programs} {verb} {file}  {}", paint(names::evidence_style(act.evidence), act.evidence)));
+    let verb = if act.direction == Direction::Read { "read" } else { "written" };
+    lines.push(format!("{file}  {verb} by {programs}  {}", paint(names::evidence_style(act.evidence), act.evidence)));
     let through = match &step.temporaries[..] {
         [] => String::new(),
         [only] => format!(" · through {}", escaped(&only.0)),

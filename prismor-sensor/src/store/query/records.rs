@@ -80,13 +80,17 @@ impl Reader<'_> {
         })
     }
 
-    /// An edge's evidence is for any of its origins. Given one, it falls to possible where the file's text was found
-    /// to be other origins' only.
+    /// An edge's evidence is for any of its origins. Given one, it falls to confirmed where the file is another
+    /// origin's download, and to possible where its text was found to be other origins' only.
     pub fn act(self, edge: i64, origin: Option<i64>) -> Result<Option<Act>> {
         let sql = "SELECT s.id, s.uid, s.agent, s.name, e.at, e.kind, a.path, a.gone, coalesce(p.program, ''),
-                       coalesce(s.uid, p.uid, 0), e.evidence, e.evidence >= 3 AND (
-                           SELECT NOT max(c.value = ?2) FROM versions v, json_each(v.confirmed) c
-                           WHERE v.artifact = e.artifact) IS TRUE
+                       coalesce(s.uid, p.uid, 0), min(e.evidence, CASE
+                           WHEN e.evidence < 3 THEN e.evidence
+                           WHEN (SELECT max(value = ?2) FROM json_each(a.whole, '$.origins')) THEN 4
+                           WHEN NOT (SELECT max(c.value = ?2) FROM versions v, json_each(v.confirmed) c
+                               WHERE v.artifact = e.artifact) THEN 1
+                           WHEN a.whole IS NOT NULL AND ?2 IS NOT NULL THEN 3
+                           ELSE 4 END)
                    FROM edges e JOIN artifacts a ON a.id = e.artifact
                    LEFT JOIN sessions s ON s.id = e.session LEFT JOIN processes p ON p.id = e.process WHERE e.id = ?1";
         self.one(sql, (edge, origin), |row| {
@@ -99,7 +103,7 @@ impl Reader<'_> {
                 deleted: row.get(7)?,
                 program: row.get(8)?,
                 uid: row.get(9)?,
-                evidence: if row.get(11)? { Evidence::Possible } else { evidence(row, 10)? },
+                evidence: evidence(row, 10)?,
             })
         })
     }

@@ -142,6 +142,21 @@ fn only_an_origin_whose_text_is_there_counts_as_confirmed() {
 }
 
 #[test]
+fn a_download_is_whole_for_its_own_origin_only() {
+    let store = Store::new();
+    let (seed, session, page) = (store.seed(), store.rows.sessions[0], store.rows.origin);
+    let (download, file) = (seed.origin(session, "curl").unwrap(), seed.file("/saved").unwrap());
+    let mark = seed.mark(&[page, download], &[]).unwrap();
+    seed.write(seed.actor(Some(session), ALICE, "curl").unwrap(), file, mark, 4, None).unwrap();
+    seed.confirm(file, &[page, download]).unwrap();
+    let whole = json!({"origins": [download]}).to_string();
+    store.db.execute("UPDATE artifacts SET whole = ?2 WHERE id = ?1", (file, whole)).unwrap();
+    let why: Explanation = store.ask(0, Query::Why(at("/saved")), Found::Artifact(file));
+    let told: Vec<_> = why.trails.iter().flat_map(told).collect();
+    assert_eq!(told, ["curl Write /saved whole", "curl Write /saved confirmed"]);
+}
+
+#[test]
 fn a_file_that_capture_missed_is_not_called_clean() {
     let store = Store::new();
     let seed = store.seed();

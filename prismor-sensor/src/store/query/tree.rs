@@ -37,14 +37,20 @@ pub fn trail(origin: Origin, steps: Vec<Step>, findings: Vec<RecordedFinding>) -
         step.act.direction == Direction::Write && step.act.deleted && stays_with_its_writer
     });
     // A step that repeats one beside it and leads nowhere adds nothing.
-    let (leading, mut told): (HashSet<_>, _) = (steps.iter().filter_map(|step| step.after).collect(), HashSet::new());
-    steps.retain(|step| {
-        let act = &step.act;
-        let by = (act.session.as_ref().map(|session| session.id), act.uid);
-        told.insert((step.after, by, act.direction, act.path.0.clone(), act.evidence))
-            || leading.contains(&act.edge)
-            || cited(step)
-    });
+    let followed = steps.iter().map(|step| step.after).chain(findings.iter().map(|found| found.edge));
+    let leading: HashSet<i64> = followed.flatten().collect();
+    let gist = |Step { after, act, .. }: &Step| {
+        (
+            *after,
+            act.session.as_ref().map(|session| session.id),
+            act.uid,
+            act.direction,
+            act.path.0.clone(),
+            act.evidence,
+        )
+    };
+    let mut told: HashSet<_> = steps.iter().filter(|step| leading.contains(&step.act.edge)).map(gist).collect();
+    steps.retain(|step| leading.contains(&step.act.edge) || told.insert(gist(step)));
     Trail { origin, steps, findings, cut: false, private: false }
 }
 
