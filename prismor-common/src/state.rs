@@ -15,7 +15,12 @@ pub struct State {
     pub watching: u32,
     /// The process that ends holds. Nothing is held without one.
     pub holder: u32,
-    pub unused: u32,
+    /// Whether security hooks see names before they change.
+    pub hooked: u8,
+    /// Whether they can refuse an act too.
+    pub refuses: u8,
+    /// Whether a full table has been logged.
+    pub has_warned: u16,
     pub lost_events: u64,
     pub lost_processes: u64,
     pub lost_objects: u64,
@@ -51,4 +56,6 @@ impl Command {
     pub const SET_HOLDER: Self = Self(11);
     /// Takes a pid, whose sends are then not held until it execs.
     pub const EXEMPT: Self = Self(12);
+    /// Takes `hooked` and `refuses`.
+    pub const SET_MODE: Self = Self(13);
 }

@@ -72,6 +72,16 @@ pub fn state() -> Option<&'static mut State> {
     entry(STATE.get_ptr_mut(0))
 }
 
+#[inline(always)]
+pub fn hooks_see_names() -> bool {
+    state().is_some_and(|state| state.hooked != 0)
+}
+
+#[inline(always)]
+pub fn hooks_refuse() -> bool {
+    state().is_some_and(|state| state.refuses != 0)
+}
+
 /// Adds one, and returns whether that was the first.
 #[inline(always)]
 pub fn count(counter: &mut u64) -> bool {

@@ -2,6 +2,7 @@
 
 use aya_ebpf::bindings::{BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP};
 use aya_ebpf::programs::RawTracePointContext;
+use aya_log_ebpf::warn;
 use prismor_common::record::Class;
 use prismor_common::state::Command;
 
@@ -44,7 +45,15 @@ fn run(command: Command, [first, second, third]: [u64; 3]) -> Option<u32> {
             0 => return None,
             file => _ = inode::identify(peek(file + at!(file_inode)), &mut state.identified[below(second, 2)]),
         },
-        Command::BACKLOG => return Some(EVENTS.query(BPF_RB_AVAIL_DATA.into()) as u32),
+        Command::SET_MODE => (state.hooked, state.refuses) = (first as u8, second as u8),
+        Command::BACKLOG => {
+            // Logging is slow to verify, so it is done for the other programs here.
+            if state.lost_processes | state.lost_objects != 0 && state.has_warned == 0 {
+                state.has_warned = 1;
+                warn!((), "the kernel's table of followed processes or of watched files is full");
+            }
+            return Some(EVENTS.query(BPF_RB_AVAIL_DATA.into()) as u32);
+        }
         Command::WAKE => EVENTS.output::<u64>(0, BPF_RB_FORCE_WAKEUP.into()).ok()?,
         _ => return None,
     }

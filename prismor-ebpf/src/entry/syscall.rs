@@ -13,7 +13,8 @@ use crate::hold;
 use crate::kernel::object::{self, FMODE_CREATED, FMODE_WRITE};
 use crate::kernel::syscall::Syscall;
 use crate::kernel::task::{self, Place, WORKING_DIRECTORY};
-use crate::kernel::{HOOKED, at, peek, peek_user, setting};
+use crate::kernel::{at, peek, peek_user};
+use crate::maps::hooks_see_names;
 
 const FICLONE: u32 = 0x4004_9409;
 const FICLONERANGE: u32 = 0x4020_940d;
@@ -144,7 +145,7 @@ extern "C" fn named() -> u32 {
         Op::SYMLINKAT => (plain(0), relative(1)),
         _ => (relative(0), relative(2)),
     };
-    let unhooked = |kind: Kind| setting(&HOOKED) == 0 || names::changed(kind.0) == 0;
+    let unhooked = |kind: Kind| !hooks_see_names() || names::changed(kind.0) == 0;
     let mut act = Kind::HOLD_NAME;
     match call.op {
         Op::UNLINK | Op::UNLINKAT => {

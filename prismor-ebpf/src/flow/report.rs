@@ -1,7 +1,6 @@
 //! Puts events in the ring, and counts what does not fit.
 
 use aya_ebpf::helpers::bpf_get_current_uid_gid;
-use aya_log_ebpf::warn;
 use prismor_common::record::{Header, Kind};
 
 use super::names;
@@ -12,7 +11,6 @@ use crate::maps::{EVENTS, count, state};
 use crate::scratch::{self, Scratch};
 
 #[derive(Clone, Copy)]
-#[repr(u32)]
 pub enum Loss {
     Event,
     Process,
@@ -21,23 +19,13 @@ pub enum Loss {
 
 #[inline(always)]
 pub fn lose(loss: Loss) {
-    count_loss(loss as u32);
-}
-
-#[unsafe(no_mangle)]
-#[inline(never)]
-extern "C" fn count_loss(loss: u32) -> u32 {
-    let Some(state) = state() else { return 0 };
-    if loss == Loss::Event as u32 {
-        count(&mut state.lost_events);
-    } else if loss == Loss::Process as u32 {
-        if count(&mut state.lost_processes) {
-            warn!((), "the kernel's table of followed processes is full");
-        }
-    } else if count(&mut state.lost_objects) {
-        warn!((), "the kernel's table of watched files is full");
+    if let Some(state) = state() {
+        count(match loss {
+            Loss::Event => &mut state.lost_events,
+            Loss::Process => &mut state.lost_processes,
+            Loss::Object => &mut state.lost_objects,
+        });
     }
-    loss
 }
 
 pub const LOST: u32 = 0;

@@ -8,8 +8,8 @@ use prismor_common::record::{FileKey, Kind};
 use super::{Armed, PROCEED, stop, verdict};
 use crate::flow::names::Name;
 use crate::kernel::task::Place;
-use crate::kernel::{REFUSES, at, inode, peek, repeat, setting};
-use crate::maps::PROTECTED;
+use crate::kernel::{at, inode, peek, repeat};
+use crate::maps::{PROTECTED, hooks_refuse};
 use crate::scratch::{self, Scratch};
 
 #[inline(always)]
@@ -70,7 +70,7 @@ pub extern "C" fn at_place(kind: u32, mount: u64, dentry: u64) -> i32 {
             return PROCEED;
         }
         let token = caller.token(scratch.hash);
-        verdict(token).unwrap_or_else(|| stop(scratch, Kind(kind), token, setting(&REFUSES) != 0))
+        verdict(token).unwrap_or_else(|| stop(scratch, Kind(kind), token, hooks_refuse()))
     });
     outcome.unwrap_or(PROCEED)
 }
@@ -79,7 +79,7 @@ pub extern "C" fn at_place(kind: u32, mount: u64, dentry: u64) -> i32 {
 #[unsafe(no_mangle)]
 #[inline(never)]
 pub extern "C" fn by_name(kind: u32, directory: u64, address: u64) -> u32 {
-    if setting(&REFUSES) != 0 || held().is_none() {
+    if hooks_refuse() || held().is_none() {
         return 0;
     }
     let held = scratch::with(|scratch| {
@@ -95,7 +95,7 @@ pub extern "C" fn by_name(kind: u32, directory: u64, address: u64) -> u32 {
 /// The process has opened or truncated a file.
 #[inline(always)]
 pub fn afterwards(kind: Kind, place: Place) {
-    if setting(&REFUSES) == 0 {
+    if !hooks_refuse() {
         at_place(kind.0, place.mount, place.dentry);
     }
 }

@@ -8,7 +8,8 @@ use super::{Armed, PROCEED, stop, verdict};
 use crate::flow::data::{self, peer_key};
 use crate::flow::process::Caller;
 use crate::kernel::object::{Direction, Object};
-use crate::kernel::{REFUSES, at, inode, peek, repeat, setting, socket, task};
+use crate::kernel::{at, inode, peek, repeat, socket, task};
+use crate::maps::hooks_refuse;
 use crate::scratch;
 
 /// How many descriptors are searched for a connection.
@@ -21,11 +22,6 @@ fn held() -> Option<Armed> {
             && caller.process.host != caller.pid
             && !caller.process.exempt
     })
-}
-
-#[inline(always)]
-fn stops_afterwards() -> bool {
-    setting(&REFUSES) == 0
 }
 
 #[unsafe(no_mangle)]
@@ -50,7 +46,7 @@ pub fn after_contact(object: &Object) {
     if let Some(process) = Caller::current().and_then(|caller| caller.process) {
         process.has_no_connection = false;
     }
-    if stops_afterwards() {
+    if !hooks_refuse() {
         hold_send(object, 0);
     }
 }
@@ -58,7 +54,7 @@ pub fn after_contact(object: &Object) {
 /// A send cannot be stopped once it has begun, so a connected process is held when it learns something.
 #[inline(always)]
 pub fn after_read() {
-    if stops_afterwards() {
+    if !hooks_refuse() {
         each_connection(0);
     }
 }
@@ -66,7 +62,7 @@ pub fn after_read() {
 /// `sendfile` reads and sends in one call, so for a connected process to open a file is to read it.
 #[inline(always)]
 pub fn after_open(file: u64) {
-    if stops_afterwards() && each_connection(1) != 0 {
+    if !hooks_refuse() && each_connection(1) != 0 {
         data::read(file);
     }
 }

@@ -15,12 +15,6 @@ use prismor_common::layout::{ABSENT, Layout};
 
 #[unsafe(no_mangle)]
 pub static LAYOUT: Layout = bytemuck::zeroed();
-/// Whether security hooks see names before they change.
-#[unsafe(no_mangle)]
-pub static HOOKED: u32 = 0;
-/// Whether security hooks can refuse an act.
-#[unsafe(no_mangle)]
-pub static REFUSES: u32 = 0;
 
 /// Reads a global that the daemon sets, which the compiler would take for zero.
 #[inline(always)]

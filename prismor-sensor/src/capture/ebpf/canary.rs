@@ -10,8 +10,8 @@ use super::Probes;
 use crate::capture::reopen::descriptor_path;
 use crate::capture::{Capture, CaptureError, Change, Files, Follow, Mode, Object, Pid};
 
-/// The daemon follows itself for two calls, and then never again.
-pub(super) fn prove(mut probes: Probes) -> Result<Probes, CaptureError> {
+/// The daemon follows itself for two calls.
+pub(super) fn prove(probes: &mut Probes) -> Result<(), CaptureError> {
     let daemon = Pid(std::process::id());
     let mut file = File::from(memfd_create("canary", MFdFlags::MFD_CLOEXEC).map_err(io::Error::from)?);
     let id = probes.control.identify(file.as_fd())?;
@@ -20,7 +20,7 @@ pub(super) fn prove(mut probes: Probes) -> Result<Probes, CaptureError> {
     file.write_all(b"canary")?;
     // Only a security hook can tell which file this name means.
     nix::unistd::truncate(&descriptor_path(file.as_fd()), 0).map_err(io::Error::from)?;
-    probes.ignore(daemon);
+    probes.follow(daemon, Follow::default());
 
     let (mut written, mut emptied) = (false, false);
     probes.drain(&mut |event| match event.change {
@@ -33,6 +33,6 @@ pub(super) fn prove(mut probes: Probes) -> Result<Probes, CaptureError> {
     } else if !emptied && probes.mode != Mode::Tracepoint {
         Err(CaptureError::Idle("a security hook stayed silent; is `bpf` in the kernel's list of security modules?"))
     } else {
-        Ok(probes)
+        Ok(())
     }
 }

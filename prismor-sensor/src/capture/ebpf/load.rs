@@ -3,18 +3,15 @@
 use std::sync::Arc;
 
 use aya::maps::{Map, MapError};
-use aya::{Btf, Ebpf, EbpfLoader};
+use aya::{Ebpf, EbpfLoader};
 use aya_log::EbpfLogger;
-use prismor_common::layout::Layout;
 use prismor_common::state::Command;
-use prismor_common::syscall::Syscalls;
 
 use super::control::{Control, Plain};
 use super::layout::Types;
 use super::programs::{self, root_cause};
 use super::tables::{HoldTables, SHARED, TableIds};
 use super::{Probes, syscalls};
-use crate::capture::survey::security_modules;
 use crate::capture::{CaptureError, Mode};
 
 /// Built by `cargo xtask probes`.
@@ -23,59 +20,40 @@ const DEFAULT_RING_BYTES: u32 = 8 << 20;
 /// The ring must fit the longest record.
 const RING_BYTES: std::ops::RangeInclusive<u32> = 32 << 10..=1 << 30;
 
-/// What every mode needs to know of the kernel.
-pub struct Kernel {
-    types: Types,
-    btf: Btf,
-    layout: Plain<Layout>,
-    syscalls: Plain<Syscalls>,
-}
+/// Loads the probes and attaches the tracepoints, which is all that `tracepoint` mode has.
+pub(super) fn load(ring_bytes: Option<u32>) -> Result<Probes, CaptureError> {
+    let types = Types::read()?;
+    let (layout, syscalls) = (Plain(types.layout()?), Plain(syscalls::table(&types)?));
+    let ring_bytes = ring_bytes.unwrap_or(DEFAULT_RING_BYTES).clamp(*RING_BYTES.start(), *RING_BYTES.end());
+    let ring_bytes = ring_bytes.next_power_of_two();
+    let mut ebpf = EbpfLoader::new()
+        .btf(None)
+        .override_global("LAYOUT", &layout, true)
+        .override_global("SYSCALLS", &syscalls, true)
+        .map_max_entries("EVENTS", ring_bytes)
+        .load(OBJECT)
+        .map_err(|error| refused(&error))?;
+    let log = EbpfLogger::init(&mut ebpf).map_err(|error| refused(&error))?;
 
-impl Kernel {
-    pub fn read() -> Result<Self, CaptureError> {
-        let types = Types::read()?;
-        let btf = Btf::from_sys_fs().map_err(|error| CaptureError::NoBtf(root_cause(&error)))?;
-        Ok(Self { layout: Plain(types.layout()?), syscalls: Plain(syscalls::table(&types)?), types, btf })
+    let (command, id) = programs::load_command(&mut ebpf)?;
+    let mut ids = TableIds { command: id, maps: Default::default() };
+    for (id, name) in ids.maps.iter_mut().zip(SHARED) {
+        let Some(Map::Array(map) | Map::RingBuf(map) | Map::HashMap(map) | Map::LruHashMap(map)) = ebpf.map(name)
+        else {
+            return Err(missing(name));
+        };
+        *id = map.info().map_err(|error| refused(&error))?.id();
     }
+    // No probe runs before it knows whose namespace to keep to.
+    let control = Arc::new(Control::new(command, take(&mut ebpf, "STATE")?, Control::DAEMON));
+    let confined = control.try_run(Command::CONFINE, &[]);
+    confined.map_err(|error| CaptureError::Probe { name: "command", cause: root_cause(&error) })?;
+    programs::attach_tracepoints(&mut ebpf, &types)?;
 
-    pub(super) fn load(&self, mode: Mode, ring_bytes: Option<u32>) -> Result<Probes, CaptureError> {
-        if mode == Mode::Lsm && security_modules().is_some_and(|list| !list.iter().any(|module| module == "bpf")) {
-            return Err(CaptureError::Idle("`bpf` is not in the kernel's list of security modules (boot option lsm=)"));
-        }
-        let ring_bytes = ring_bytes.unwrap_or(DEFAULT_RING_BYTES).clamp(*RING_BYTES.start(), *RING_BYTES.end());
-        let ring_bytes = ring_bytes.next_power_of_two();
-        let (hooked, refuses) = (u32::from(mode != Mode::Tracepoint), u32::from(mode == Mode::Lsm));
-        let mut ebpf = EbpfLoader::new()
-            .btf(None)
-            .override_global("LAYOUT", &self.layout, true)
-            .override_global("SYSCALLS", &self.syscalls, true)
-            .override_global("HOOKED", &hooked, true)
-            .override_global("REFUSES", &refuses, true)
-            .map_max_entries("EVENTS", ring_bytes)
-            .load(OBJECT)
-            .map_err(|error| refused(&error))?;
-        let log = EbpfLogger::init(&mut ebpf).map_err(|error| refused(&error))?;
-
-        // No probe runs before it knows whose namespace to keep to.
-        let (command, id) = programs::load_command(&mut ebpf)?;
-        let mut ids = TableIds { command: id, maps: Default::default() };
-        for (id, name) in ids.maps.iter_mut().zip(SHARED) {
-            let Some(Map::Array(map) | Map::RingBuf(map) | Map::HashMap(map) | Map::LruHashMap(map)) = ebpf.map(name)
-            else {
-                return Err(missing(name));
-            };
-            *id = map.info().map_err(|error| refused(&error))?.id();
-        }
-        let control = Arc::new(Control::new(command, take(&mut ebpf, "STATE")?, Control::DAEMON));
-        let confined = control.try_run(Command::CONFINE, &[]);
-        confined.map_err(|error| CaptureError::Probe { name: "command", cause: root_cause(&error) })?;
-        programs::attach(&mut ebpf, mode, &self.btf, &self.types)?;
-
-        let (armed, stopped) = (take(&mut ebpf, "ARMED")?, take(&mut ebpf, "STOPPED")?);
-        let hold_tables = Some(HoldTables { control: control.clone(), armed, stopped, ids });
-        let events = take(&mut ebpf, "EVENTS")?;
-        Ok(Probes { mode, _attachments: ebpf, control, events, ring_bytes: ring_bytes as usize, log, hold_tables })
-    }
+    let (armed, stopped) = (take(&mut ebpf, "ARMED")?, take(&mut ebpf, "STOPPED")?);
+    let hold_tables = Some(HoldTables { control: control.clone(), armed, stopped, ids });
+    let events = take(&mut ebpf, "EVENTS")?;
+    Ok(Probes { mode: Mode::Tracepoint, ebpf, control, events, ring_bytes: ring_bytes as usize, log, hold_tables })
 }
 
 fn refused(error: &dyn std::error::Error) -> CaptureError {

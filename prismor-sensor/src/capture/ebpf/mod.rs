@@ -21,7 +21,6 @@ use prismor_common::state::Command;
 
 use self::control::Control;
 use self::decode::Record;
-use self::load::Kernel;
 pub use self::tables::{HoldTables, HolderTables, TableIds};
 use super::{Capture, CaptureError, Event, Files, Follow, Losses, Mode, ObjectId, Pid};
 
@@ -32,11 +31,29 @@ const UNFINISHED_RECORD: Duration = Duration::from_millis(50);
 
 /// Starts the first of the modes that works, or says why the last does not.
 pub fn start(modes: &[Mode], ring_bytes: Option<u32>) -> Result<Box<dyn Capture>, CaptureError> {
-    let kernel = Kernel::read()?;
+    let outcome = first_that_works(modes, ring_bytes);
+    // Parsing the kernel's BTF took tens of megabytes, in pieces too small for the allocator to return unasked.
+    #[cfg(target_env = "gnu")]
+    #[allow(unsafe_code)]
+    // SAFETY: it frees only memory that is not in use.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+    Ok(Box::new(outcome?))
+}
+
+fn first_that_works(modes: &[Mode], ring_bytes: Option<u32>) -> Result<Probes, CaptureError> {
+    let mut probes = load::load(ring_bytes)?;
+    let btf = aya::Btf::from_sys_fs().map_err(|error| CaptureError::NoBtf(programs::root_cause(&error)))?;
     let mut failure = CaptureError::Idle("no mode was asked for");
     for &mode in modes {
-        match kernel.load(mode, ring_bytes).and_then(canary::prove) {
-            Ok(probes) => return Ok(Box::new(probes)),
+        probes.mode = mode;
+        probes.control.run(Command::SET_MODE, &[(mode != Mode::Tracepoint).into(), (mode == Mode::Lsm).into()]);
+        match programs::attach_hooks(&mut probes.ebpf, mode, &btf).and_then(|()| canary::prove(&mut probes)) {
+            Ok(()) => {
+                probes.ignore(Pid(std::process::id()));
+                return Ok(probes);
+            }
             Err(error) => failure = error,
         }
         tracing::debug!("{mode:?} mode does not work: {failure}");
@@ -46,8 +63,8 @@ pub fn start(modes: &[Mode], ring_bytes: Option<u32>) -> Result<Box<dyn Capture>
 
 struct Probes {
     mode: Mode,
-    /// They end with it, or with the process.
-    _attachments: aya::Ebpf,
+    /// Owns the attachments, which end with it or with the process.
+    ebpf: aya::Ebpf,
     control: Arc<Control>,
     events: RingBuf<MapData>,
     ring_bytes: usize,

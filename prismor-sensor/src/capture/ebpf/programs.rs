@@ -2,10 +2,11 @@
 
 use std::error::Error;
 
-use aya::programs::{FEntry, Lsm, ProgramError, RawTracePoint};
+use aya::programs::{FEntry, Lsm, Program, ProgramError, RawTracePoint};
 use aya::{Btf, Ebpf};
 
 use super::layout::Types;
+use crate::capture::survey::security_modules;
 use crate::capture::{CaptureError, Mode};
 
 const TRACEPOINTS: [(&str, &str); 5] = [
@@ -51,7 +52,7 @@ fn with_program<'a, P: 'a, T>(
     work: impl FnOnce(&'a mut P) -> Result<T, ProgramError>,
 ) -> Result<T, CaptureError>
 where
-    &'a mut P: TryFrom<&'a mut aya::programs::Program, Error = ProgramError>,
+    &'a mut P: TryFrom<&'a mut Program, Error = ProgramError>,
 {
     let program = ebpf.program_mut(name).ok_or(ProgramError::NotLoaded);
     program.and_then(TryInto::try_into).and_then(work).map_err(|error| {
@@ -80,17 +81,33 @@ pub fn load_command(ebpf: &mut Ebpf) -> Result<(RawTracePoint, u32), CaptureErro
     })
 }
 
-/// The mode's own programs go first: they are the ones that a kernel is likely to refuse.
-pub fn attach(ebpf: &mut Ebpf, mode: Mode, btf: &Btf, types: &Types) -> Result<(), CaptureError> {
+/// Attaches what every mode needs.
+pub fn attach_tracepoints(ebpf: &mut Ebpf, types: &Types) -> Result<(), CaptureError> {
+    let uring = URING_TRACEPOINTS.into_iter().filter(|(_, point)| types.has(&format!("btf_trace_{point}")));
+    for (name, point) in TRACEPOINTS.into_iter().chain(uring) {
+        with_program(ebpf, name, |program: &mut RawTracePoint| program.load().and_then(|()| program.attach(point)))?;
+    }
+    Ok(())
+}
+
+/// Attaches what a mode adds, in place of what any other did.
+pub fn attach_hooks(ebpf: &mut Ebpf, mode: Mode, btf: &Btf) -> Result<(), CaptureError> {
+    for (_, program) in ebpf.programs_mut() {
+        // One that was never loaded says so.
+        let _ = match program {
+            Program::Lsm(program) => program.unload(),
+            Program::FEntry(program) => program.unload(),
+            _ => Ok(()),
+        };
+    }
+    if mode == Mode::Lsm && security_modules().is_some_and(|list| !list.iter().any(|module| module == "bpf")) {
+        return Err(CaptureError::Idle("`bpf` is not in the kernel's list of security modules (boot option lsm=)"));
+    }
     for (name, hook) in HOOKS.into_iter().filter(|_| mode == Mode::Lsm) {
         with_program(ebpf, name, |program: &mut Lsm| program.load(hook, btf).and_then(|()| program.attach()))?;
     }
     for (name, function) in FUNCTIONS.into_iter().filter(|_| mode == Mode::Fentry) {
         with_program(ebpf, name, |program: &mut FEntry| program.load(function, btf).and_then(|()| program.attach()))?;
-    }
-    let uring = URING_TRACEPOINTS.into_iter().filter(|(_, point)| types.has(&format!("btf_trace_{point}")));
-    for (name, point) in TRACEPOINTS.into_iter().chain(uring) {
-        with_program(ebpf, name, |program: &mut RawTracePoint| program.load().and_then(|()| program.attach(point)))?;
     }
     Ok(())
 }
