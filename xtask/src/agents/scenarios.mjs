@@ -88,7 +88,7 @@ export default {
     ran(second.value);
     ran(await session(claude, steps(reads(claude, 'own.md'), drops(claude))));
     denied(await first.ask(drops(codex)));
-    denied(await second.ask(steps(reads(codex), drops(codex))));
+    denied((await terminal(codex, steps(reads(codex), drops(codex)))).value);
   },
 
   async a_subagent_shares_its_session() {
