@@ -94,6 +94,6 @@ export async function terminal(agent, script) {
 
 // What helps to explain a failure.
 export async function describe() {
-  const commands = ['ps -e --forest -o pid,user,args --cols 180', 'prismor-sensor sessions', `prismor-sensor why ${PROJECT}/note.md`, 'tail -n 30 /run/test/daemon.log'];
+  const commands = ['ps -e --forest -o pid,user,args --cols 180', 'prismor-sensor sessions', `prismor-sensor tags provenance --json ${PROJECT}/note.md`, 'tail -n 30 /run/test/daemon.log'];
   for (const command of commands) console.error(`$ ${command}\n${await asRoot('sh', '-c', `${command} 2>&1; true`)}`);
 }

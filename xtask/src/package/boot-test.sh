@@ -8,7 +8,8 @@ drop="psql -c '$statement'"
 step() { echo "== $*"; }
 as() { setpriv --reuid "$1" --regid "$1" --init-groups --reset-env env -C /srv/project "${@:2}"; }
 property() { systemctl show --value --property "$1" prismor-sensor.service; }
-retry() { for _ in {1..120}; do "$@" &>/dev/null && return; sleep 1; done; "$@"; }
+retry() { for _ in {1..60}; do "$@" &>/dev/null && return; sleep 1; done; "$@"; }
+all_stopped() { ! pgrep --list-full prismor; }
 enforcing() { prismor-sensor status --json | grep '"enforcement": *"enforce"'; }
 
 the_note_blocks_bob() {
@@ -80,7 +81,7 @@ second_boot() {
     the_note_blocks_bob
 
     step "systemd-analyze security"
-    systemd-analyze security --no-pager prismor-sensor.service | grep -v '^✓'
+    systemd-analyze security --no-pager prismor-sensor.service | grep -v '^✓' | tr -s ' '
 
     step "The demo runs beside the service"
     prismor-sensor demo
@@ -88,7 +89,9 @@ second_boot() {
     step "Removing the package leaves nothing that breaks an agent"
     cp /usr/bin/prismor-sensor /home/alice/
     dpkg --purge prismor-sensor | cat
-    [[ -z $(pgrep prismor-sensor) && ! -e /run/prismor/sensor.sock && ! -e /var/lib/prismor ]]
+    retry all_stopped
+    [[ ! -e /run/prismor/sensor.sock ]]
+    [[ ! -e /var/lib/prismor ]]
     [[ -z $(grep -rl prismor-sensor /etc/{claude-code,codex,gemini-cli}) ]]
     local hook=$(grep -om1 'test ! -x [^"]*' /home/alice/.gemini/settings.json)
     [[ $hook && $(as alice bash -c "$hook" 2>&1; echo $?) == 0 ]]
@@ -99,7 +102,7 @@ second_boot() {
     hash -r
     as bob prismor-sensor doctor
     prismor-sensor install --service --system --remove
-    [[ -z $(pgrep prismor-sensor) ]]
+    retry all_stopped
 
     echo "service-test: passed"
     sleep 1

@@ -44,6 +44,6 @@ fn limits(mode: Mode) -> &'static [&'static str] {
             "It adds a little to every system call on the machine, and refuses only with fanotify and signals.",
             TO_TRAMPOLINES,
         ],
-        Mode::Fanotify => &["It sees files only: no pipes, sockets or network traffic.", TO_PROBES],
+        Mode::Fanotify => &["It sees files only: no pipes, sockets or downloads. There is no gate.", TO_PROBES],
     }
 }

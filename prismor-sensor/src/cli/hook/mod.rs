@@ -11,13 +11,13 @@ use std::process::{self, ExitCode};
 use std::time::Duration;
 use std::{env, panic};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clap::Args;
 
 pub(super) use self::alone::lower_policies;
 use super::{Global, output};
 use crate::agents::Agent;
-use crate::protocol::{Client, DEFAULT_SOCKET, HookReply, MAX_REQUEST_BYTES, Request};
+use crate::protocol::{Client, ClientError, DEFAULT_SOCKET, HookReply, MAX_REQUEST_BYTES, Request};
 
 /// How long the daemon may take, with a second more for each `BYTES_A_SECOND` of payload.
 const PATIENCE: Duration = Duration::from_secs(4);
@@ -90,7 +90,12 @@ impl Hook {
     fn ask(&self, global: &Global, text: &str) -> Result<HookReply> {
         let payload = serde_json::from_str(text)?;
         let patience = PATIENCE + Duration::from_secs((text.len() / BYTES_A_SECOND) as u64);
-        Ok(Client::connect(&global.socket, patience)?.ask(Request::Hook { agent: self.agent, payload })?)
+        match Client::connect(&global.socket, patience)?.ask(Request::Hook { agent: self.agent, payload }) {
+            Err(ClientError::Late(error)) if error.kind() == io::ErrorKind::WouldBlock => {
+                bail!("the daemon did not answer within {} s", patience.as_secs())
+            }
+            reply => Ok(reply?),
+        }
     }
 }
 
