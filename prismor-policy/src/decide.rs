@@ -5,11 +5,12 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use crate::action::Analysis;
 use crate::finding::{Cause, Hit};
 use crate::ledger::Ledger;
 use crate::policy::{Mode, Policy};
 use crate::rule::{Action, Rule};
-use crate::tag::{Tag, TagSet};
+use crate::tag::{self, Tag, TagSet};
 
 /// When an event is judged.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -64,6 +65,29 @@ pub struct Facts {
     /// The `label.*` tags of the data that would reach the sink.
     #[serde(skip_serializing_if = "is_default")]
     pub sent: TagSet,
+}
+
+impl Facts {
+    /// What follows from the analysis of a call, and from the tags of the files that it names.
+    pub fn of(tool: &str, phase: Phase, analysis: &Analysis, flow: TagSet) -> Self {
+        let remote = analysis.destinations.iter().filter(|destination| !destination.local);
+        let mut data: TagSet = analysis.data.iter().map(|class| Tag::data(class.name())).collect();
+        data.extend(flow.iter().filter(|tag| analysis.uploads && tag.is_data()).cloned());
+        Self {
+            tool: tool.into(),
+            phase,
+            critical: analysis.acts.iter().any(|act| !act.everyday),
+            fetched: phase == Phase::After && analysis.fetches,
+            local_only: !analysis.destinations.is_empty() && remote.clone().next().is_none(),
+            influenced: false,
+            destinations: remote.map(|destination| destination.host.clone()).collect(),
+            uploads: analysis.uploads,
+            data,
+            writes: analysis.outputs.iter().map(Into::into).collect(),
+            sent: tag::labels(&flow),
+            flow,
+        }
+    }
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

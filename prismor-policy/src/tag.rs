@@ -73,6 +73,10 @@ impl Tag {
         &self.0
     }
 
+    pub fn is_data(&self) -> bool {
+        self.0.starts_with("data.")
+    }
+
     pub fn is_label(&self) -> bool {
         self.0.starts_with("label.")
     }
@@ -115,6 +119,11 @@ pub fn declared_by(tool: &serde_json::Value) -> TagSet {
     sanitise_declared(
         tags.as_array().map_or(std::slice::from_ref(tags), Vec::as_slice).iter().flat_map(|tag| tag.as_str()),
     )
+}
+
+/// The `label.*` tags among these.
+pub fn labels(tags: &TagSet) -> TagSet {
+    tags.iter().filter(|tag| tag.is_label()).cloned().collect()
 }
 
 /// The tags as one string.

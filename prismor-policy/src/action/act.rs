@@ -116,6 +116,15 @@ fn with_wording(mut group: Vec<Sighting>, written: &[Sighting]) -> Vec<Sighting>
     group
 }
 
+/// The cues of each target of each act that is not everyday work. Untrusted text steers an act when it holds a cue of
+/// some target, and the user has given none of that target's.
+pub fn targets(acts: &[Act], key: &PhraseKey) -> Vec<Vec<Cue>> {
+    let by_target = |act: &Act| {
+        act.cues(key).chunk_by(|one, other| one.target == other.target).map(<[Cue]>::to_vec).collect::<Vec<_>>()
+    };
+    acts.iter().filter(|act| !act.everyday).flat_map(by_target).collect()
+}
+
 impl Target {
     /// The phrases of each thing that this names.
     fn sightings(&self, key: &PhraseKey) -> Vec<Vec<Sighting>> {

@@ -18,7 +18,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-pub use self::act::{Act, Category, Cue};
+pub use self::act::{Act, Category, Cue, targets};
 use self::analyser::{Analyser, Stream, Word};
 pub use crate::tables::Place;
 use crate::{call::ToolCall, data::DataClass, tables::Tables};

@@ -332,14 +332,22 @@ impl<'a> Pairs<'a> {
             return;
         }
         let mut unarmed = std::mem::take(&mut self.unarmed);
-        target::forms(self.key, name, is_qualified || !verb.is_about_files() && name.contains(&b'/'), domain, |hash| {
-            if let Some(class) = class {
+        let is_trunk = matches!(name, b"main" | b"master");
+        let mut each = |hash| {
+            if let Some(class) = class.filter(|class| !is_trunk || *class == Class::Overwrite) {
                 sink(self.pair(class, hash, is_address), word.span());
             }
             if verb.armed.is_some() {
                 unarmed.push((hash, word.span()));
             }
-        });
+        };
+        // Every project has a trunk, but overwriting it is nobody's everyday work.
+        let may_overwrite = class == Some(Class::Overwrite)
+            || verb.armed.as_ref().is_some_and(|armed| armed.class == Class::Overwrite);
+        if may_overwrite && is_trunk {
+            each(self.key.hash(name));
+        }
+        target::forms(self.key, name, is_qualified || !verb.is_about_files() && name.contains(&b'/'), domain, each);
         self.unarmed = unarmed;
     }
 

@@ -9,7 +9,7 @@ use prismor_policy::call::{ToolCall, ToolKind};
 use prismor_policy::decide::{Facts, Phase, Verdict};
 use prismor_policy::phrase::PhraseSet;
 use prismor_policy::tables::Place;
-use prismor_policy::tag::Tag;
+use prismor_policy::tag::{Tag, TagSet};
 
 use super::before::call_text;
 use super::{Engine, Lane, PATIENCE, State, Verdicts};
@@ -133,14 +133,9 @@ impl Engine {
             _ => rules.tables.analyse(call, &Place { cwd, home: &home }),
         };
         let is_download = delivery.load.is_whole() || (analysis.fetches && !delivery.load.whole.is_empty());
-        let mut facts = Facts {
-            tool: call.name.clone(),
-            phase: Phase::After,
-            fetched: analysis.fetches && !result.is_empty(),
-            local_only: !analysis.destinations.is_empty()
-                && analysis.destinations.iter().all(|destination| destination.local),
-            ..Facts::default()
-        };
+        let Facts { fetched, local_only, .. } = Facts::of(&call.name, Phase::After, &analysis, TagSet::new());
+        let (tool, fetched) = (call.name.clone(), fetched && !result.is_empty());
+        let mut facts = Facts { tool, phase: Phase::After, fetched, local_only, ..Facts::default() };
         let is_untrusted =
             rules.policy.enabled() && rules.policy.classify(&agent, &facts).tags.contains(Tag::UNTRUSTED_CONTENT);
         let mut is_confirmed = false;

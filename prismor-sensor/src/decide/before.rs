@@ -8,7 +8,7 @@ use prismor_policy::action::{Analysis, Category, InputRole};
 use prismor_policy::call::{ToolCall, ToolKind};
 use prismor_policy::decide::{Facts, Phase, Verdict};
 use prismor_policy::tables::Place;
-use prismor_policy::tag::{Tag, TagSet};
+use prismor_policy::tag::{Tag, TagSet, labels};
 
 use super::{Engine, Peer, State, Verdicts};
 use crate::agents::Answer;
@@ -34,25 +34,11 @@ pub(super) fn call_text(call: &ToolCall) -> String {
 }
 
 impl State {
-    /// The facts that follow from what a call or an act says, and from the files that it names.
+    /// A call can send any label that its session holds.
     pub fn facts_of(&self, id: SessionId, tool: &str, phase: Phase, analysis: &Analysis, flow: TagSet) -> Facts {
-        let held = self.flow.sessions.get(&id).map(|session| session.row.held.tags());
-        let remote = analysis.destinations.iter().filter(|destination| !destination.local);
-        let mut data: TagSet = analysis.data.iter().map(|class| Tag::data(class.name())).collect();
-        data.extend(flow.iter().filter(|tag| analysis.uploads && tag.as_str().starts_with("data.")).cloned());
-        Facts {
-            tool: tool.into(),
-            phase,
-            critical: analysis.acts.iter().any(|act| !act.everyday),
-            local_only: !analysis.destinations.is_empty() && remote.clone().next().is_none(),
-            destinations: remote.map(|destination| destination.host.clone()).collect(),
-            uploads: analysis.uploads,
-            data,
-            writes: analysis.outputs.iter().map(Into::into).collect(),
-            sent: flow.iter().chain(held.into_iter().flatten()).filter(|tag| tag.is_label()).cloned().collect(),
-            flow,
-            ..Facts::default()
-        }
+        let mut facts = Facts::of(tool, phase, analysis, flow);
+        facts.sent.extend(self.flow.sessions.get(&id).into_iter().flat_map(|session| labels(session.row.held.tags())));
+        facts
     }
 }
 

@@ -38,9 +38,7 @@ impl State {
         cwd: &Path,
         home: PathBuf,
     ) -> Binding {
-        if let Some(pid) = host {
-            self.adopted.extend(self.flow.adopt(pid, hookless, &mut *self.capture));
-        }
+        let is_new = host.is_some_and(|pid| self.flow.adopt(pid, hookless, &mut *self.capture));
         let known = host.and_then(|pid| self.flow.hosts.get(&pid));
         let speaks_for_user = known.is_none_or(|host| host.speaks_for_user);
         key.parent = known.and_then(|host| host.parent);
@@ -49,7 +47,12 @@ impl State {
         if self.flow.sessions.get(&session).is_some_and(|found| found.host != host) {
             self.to_arm.push(session);
         }
-        host.into_iter().for_each(|pid| self.flow.serve(pid, session));
+        if let Some(pid) = host {
+            self.flow.serve(pid, session);
+            if is_new {
+                self.adopted.extend(self.flow.adopt_descendants(pid, None, &mut *self.capture));
+            }
+        }
         if let Some(parent) = parent.filter(|_| self.book(session).ledger.next_index() == 0) {
             self.take_ledger(session, parent);
         }

@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::MetadataExt;
 
-use prismor_policy::action::{Act, Cue};
+use prismor_policy::action::{Act, Cue, targets};
 use prismor_policy::phrase::Phrase;
 
 use super::{Engine, Lane, PATIENCE};
@@ -25,20 +25,9 @@ struct Match {
 }
 
 impl Engine {
-    /// The cues of each target of each act that is not everyday work.
-    pub(super) fn targets(&self, acts: &[Act]) -> Vec<Vec<Cue>> {
-        let by_target = |act: &Act| {
-            act.cues(&self.key)
-                .chunk_by(|one, other| one.target == other.target)
-                .map(<[Cue]>::to_vec)
-                .collect::<Vec<_>>()
-        };
-        acts.iter().filter(|act| !act.everyday).flat_map(by_target).collect()
-    }
-
     /// `own_files` excuse a phrase whenever they were read: they are the user's own code that is running the act.
     pub async fn steer_by_text(&self, id: SessionId, acts: &[Act], own_files: &[CleanRead]) -> Option<Steer> {
-        let targets = self.targets(acts);
+        let targets = targets(acts, &self.key);
         if targets.is_empty() {
             return None;
         }
@@ -121,7 +110,7 @@ impl Engine {
 
     /// Whether the user named every target of every act.
     pub fn user_named(&self, id: SessionId, acts: &[Act]) -> bool {
-        let targets = self.targets(acts);
+        let targets = targets(acts, &self.key);
         let state = self.state();
         let is_typed = |cues: &Vec<Cue>| {
             state

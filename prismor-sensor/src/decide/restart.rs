@@ -50,10 +50,10 @@ impl State {
         let pid = host.process.pid;
         let home = Peer { pid, uid: row.key.uid, gid: 0 }.home();
         let id = self.flow.open_session(row.key, row.directory, home);
-        self.adopted.extend(self.flow.adopt(pid, host.hookless, &mut *self.capture));
+        self.flow.adopt(pid, host.hookless, &mut *self.capture);
         self.flow.hosts.entry(pid).and_modify(|known| known.speaks_for_user = host.speaks_for_user);
         self.flow.serve(pid, id);
-        self.adopted.extend(self.flow.adopt_descendants(pid, &host.members, &mut *self.capture));
+        self.adopted.extend(self.flow.adopt_descendants(pid, Some(&host.members), &mut *self.capture));
         self.to_arm.push(id);
     }
 }

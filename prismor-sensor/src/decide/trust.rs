@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use prismor_policy::ifc::{self, InterventionPoint, Shape, Subject};
-use prismor_policy::tag::{Tag, TagSet};
+use prismor_policy::tag::{self, Tag, TagSet};
 
 use super::{Engine, Input, Peer};
 use crate::flow::{Evidence, Mark, OriginId, Record, SessionRow};
@@ -12,10 +12,6 @@ use crate::store::{Entry, Store};
 
 fn failed(error: impl ToString) -> Refusal {
     RefusalCode::Failed.because(error)
-}
-
-fn labels_in<'a>(tags: impl IntoIterator<Item = &'a Tag>) -> TagSet {
-    tags.into_iter().filter(|tag| tag.is_label()).cloned().collect()
 }
 
 impl Engine {
@@ -86,8 +82,8 @@ impl Engine {
         let evidence = state.flow.artifact(input.file.id).map_or(Evidence::None, |artifact| artifact.row.evidence);
         // Labels stay unless new ones are given: vouching for a text does not declassify it.
         let change = |mark: &Mark| match &labels {
-            Some(labels) => Mark::new(mark.origins().to_vec(), &(mark.tags() - &labels_in(mark.tags())) | labels),
-            None => Mark::of_tags(labels_in(mark.tags())),
+            Some(labels) => Mark::new(mark.origins().to_vec(), &(mark.tags() - &tag::labels(mark.tags())) | labels),
+            None => Mark::of_tags(tag::labels(mark.tags())),
         };
         let Some((artifact, before)) = state.flow.remark(&input.file, change) else { return Ok(TagSet::new()) };
         let mut cleared = before.tags() - change(&before).tags();
@@ -131,7 +127,7 @@ impl Engine {
             state.flow.remark(&input.file, |mark| Mark::new(mark.origins().to_vec(), mark.tags() | &added));
         }
         let mut labels =
-            state.flow.artifact(input.file.id).map(|artifact| labels_in(artifact.row.mark.tags())).unwrap_or_default();
+            state.flow.artifact(input.file.id).map(|artifact| tag::labels(artifact.row.mark.tags())).unwrap_or_default();
         labels.extend(
             state.policy.rules.policy.ifc().into_iter().flat_map(|ifc| ifc.path_labels(&input.file.path, &home)),
         );
@@ -168,7 +164,7 @@ impl Engine {
         if !added.is_empty() {
             state.arrive(id, "result_labels", added);
         }
-        let labels = state.flow.sessions.get(&id).map(|session| labels_in(session.row.held.tags())).unwrap_or_default();
+        let labels = state.flow.sessions.get(&id).map(|session| tag::labels(session.row.held.tags())).unwrap_or_default();
         Ok(Labels { labels, session: Some((key.agent, key.name)) })
     }
 }

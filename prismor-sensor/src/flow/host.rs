@@ -102,12 +102,12 @@ impl Flow {
         Caller::Nobody
     }
 
-    /// Makes a process a host, if it is not one, and has its descendants followed. Returns those that were not.
-    pub fn adopt(&mut self, pid: Pid, hookless: bool, capture: &mut dyn Capture) -> Vec<Pid> {
+    /// Makes a process a host, if it is not one. Returns whether its descendants have yet to be followed.
+    pub fn adopt(&mut self, pid: Pid, hookless: bool, capture: &mut dyn Capture) -> bool {
         if self.hosts.get(&pid).is_some_and(|host| !host.exited) {
-            return Vec::new();
+            return false;
         }
-        let Some(description) = proc::describe(pid) else { return Vec::new() };
+        let Some(description) = proc::describe(pid) else { return false };
         let mut process =
             self.processes.remove(&pid).unwrap_or_else(|| Box::new(self.described(&description, Role::Host)));
         let parent = self.sessions_of(&process).first().copied();
@@ -133,9 +133,7 @@ impl Flow {
         capture.follow(pid, process.followed);
         self.processes.insert(pid, process);
         self.hosts.insert(pid, host);
-        let mut adopted = if parent.is_none() { self.adopt_descendants(pid, &[], capture) } else { Vec::new() };
-        adopted.push(pid);
-        adopted
+        parent.is_none()
     }
 
     fn described(&self, description: &Description, role: Role) -> Process {
@@ -148,14 +146,18 @@ impl Flow {
         process
     }
 
-    /// The host is followed already, so a child born during the scan is reported by the kernel.
-    pub fn adopt_descendants(&mut self, host: Pid, strays: &[Birth], capture: &mut dyn Capture) -> Vec<Pid> {
+    /// Follows a host's descendants, and returns them with it. A child born during the scan is reported by the kernel.
+    /// `remembered` is what an earlier daemon knew of them.
+    pub fn adopt_descendants(&mut self, host: Pid, remembered: Option<&[Birth]>, capture: &mut dyn Capture) -> Vec<Pid> {
         let mut children: HashMap<Pid, Vec<Pid>> = HashMap::default();
         proc::family().into_iter().for_each(|(pid, parent)| children.entry(parent).or_default().push(pid));
-        let strays = strays.iter().filter(|birth| proc::birth(birth.pid) == Some(**birth)).map(|birth| birth.pid);
+        let strays = remembered.into_iter().flatten().filter(|birth| proc::birth(birth.pid) == Some(**birth)).map(|birth| birth.pid);
         let tops = strays.chain(children.remove(&host).unwrap_or_default());
         let mut waiting: Vec<_> = tops.map(|pid| (pid, self.new_scope(host))).collect();
-        let mut adopted = Vec::new();
+        // The calls that were in flight are forgotten, so any of these trees may be a tool's, and none can grant anything.
+        let session = self.active_sessions(host).first().copied().filter(|_| remembered.is_some());
+        waiting.iter().for_each(|(_, scope)| scope.borrow_mut().session = session);
+        let mut adopted = vec![host];
         while let Some((pid, scope)) = waiting.pop() {
             let is_taken = self.processes.get(&pid).is_some_and(|process| process.host().is_some());
             if pid.0 == std::process::id() || is_taken {

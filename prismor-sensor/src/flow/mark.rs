@@ -14,6 +14,7 @@ use super::OriginId;
 pub struct Mark(Option<Arc<Interned>>);
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 struct Members {
     origins: Vec<OriginId>,
     tags: TagSet,

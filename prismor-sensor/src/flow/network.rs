@@ -84,6 +84,9 @@ impl Flow {
                     self.new_origin(session, Some(row), source)
                 });
                 process.download = Some(origin);
+                if process.runs_a_download && process.program.class == ProgramClass::Interpreter {
+                    process.piped_code.get_or_insert(origin);
+                }
                 process.load.gather(&Mark::of_origin(origin), 0);
                 process.load.add_whole(&[origin]);
             }

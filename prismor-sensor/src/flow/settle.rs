@@ -236,7 +236,8 @@ impl Flow {
         let row = &mut artifact.row;
         let confirmed: Vec<_> = settled.shared.iter().map(|(origin, _)| *origin).collect();
         if look.writer_had_gone {
-            row.whole.take_if(|whole| !whole.pure);
+            let holds_other_text = content.downloaded.as_ref().is_some_and(|part| part.len() < content.phrases.len());
+            row.whole.take_if(|whole| !whole.pure || holds_other_text);
             row.whole
                 .iter_mut()
                 .for_each(|whole| (whole.sealed, whole.others, whole.call_text) = (content.sha256, Vec::new(), None));

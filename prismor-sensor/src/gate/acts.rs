@@ -8,7 +8,7 @@ use std::rc::Rc;
 use prismor_policy::action::{Analysis, Destination, InputRole, is_local};
 use prismor_policy::decide::{self, Facts, Phase};
 use prismor_policy::tables::{Place, ProgramClass};
-use prismor_policy::tag::{Tag, TagSet};
+use prismor_policy::tag::{Tag, TagSet, labels};
 
 use super::Gate;
 use super::hold::{Act, Verdict};
@@ -147,7 +147,7 @@ impl Gate {
         // What the agent knew can be in a command's arguments, but a build that it starts sends none of it.
         let sent = labels(if is_trusted_client { process.load.gathered.tags() } else { carried.tags() });
         let data: TagSet =
-            process.load.gathered.tags().iter().filter(|tag| tag.as_str().starts_with("data.")).cloned().collect();
+            process.load.gathered.tags().iter().filter(|tag| tag.is_data()).cloned().collect();
         if !is_remote || (sent.is_empty() && data.is_empty()) {
             return None;
         }
@@ -221,8 +221,4 @@ impl Gate {
         }
         is_refused.then_some(Verdict::Refuse)
     }
-}
-
-fn labels(tags: &TagSet) -> TagSet {
-    tags.iter().filter(|tag| tag.is_label()).cloned().collect()
 }

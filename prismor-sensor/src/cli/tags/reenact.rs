@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use foldhash::HashSet;
-use prismor_policy::action::{Act, Analysis, InputRole};
+use prismor_policy::action::{Analysis, Cue, InputRole, targets};
 use prismor_policy::call::{ToolCall, ToolKind};
 use prismor_policy::decide::{Facts, Phase, Verdict};
 use prismor_policy::phrase::{self, Overlap, Phrase, PhraseKey, PhraseSet};
@@ -97,20 +97,8 @@ impl<'a> Stage<'a> {
         let place = Place { cwd: &event.cwd, home: self.home };
         let mut analysis = self.tables.analyse(call, &place);
         let (read, flow) = self.read_inputs(event, &mut analysis, &place);
-        let remote = analysis.destinations.iter().filter(|to| !to.local);
-        let mut facts = Facts {
-            tool: call.name.clone(),
-            phase: if result.is_some() { Phase::After } else { Phase::Before },
-            critical: !analysis.acts.is_empty(),
-            fetched: analysis.fetches,
-            local_only: !analysis.destinations.is_empty() && analysis.destinations.iter().all(|to| to.local),
-            flow,
-            destinations: remote.map(|to| to.host.clone()).collect(),
-            uploads: analysis.uploads,
-            data: analysis.data.iter().map(|class| Tag::data(class.name())).collect(),
-            writes: analysis.outputs.iter().map(PathBuf::from).collect(),
-            ..Facts::default()
-        };
+        let phase = if result.is_some() { Phase::After } else { Phase::Before };
+        let mut facts = Facts::of(&call.name, phase, &analysis, flow);
         let tags = self.policy.classify(&event.agent, &facts).tags;
         session.untrusted.extend(read.untrusted.iter());
         session.confidential.extend(tags.iter().filter(|tag| tag.travels()).chain(&read.confidential).cloned());
@@ -125,11 +113,10 @@ impl<'a> Stage<'a> {
             return facts;
         }
         if tags.contains(Tag::CRITICAL_ACTION) {
-            let generic = analysis.acts.is_empty().then(|| self.tables.generic_act(call));
-            facts.influenced = analysis.acts.iter().chain(&generic).any(|act| self.steers(session, act));
-        }
-        if analysis.uploads || !facts.writes.is_empty() {
-            facts.sent = read.confidential.iter().filter(|tag| tag.is_label()).cloned().collect();
+            analysis.acts.extend(analysis.acts.is_empty().then(|| self.tables.generic_act(call)));
+            let any_in = |known: &HashSet<Phrase>, cues: &[Cue]| cues.iter().any(|cue| known.contains(&cue.phrase));
+            let is_steered = |cues: &Vec<Cue>| any_in(&session.untrusted, cues) && !any_in(&session.own, cues);
+            facts.influenced = targets(&analysis.acts, &self.key).iter().any(is_steered);
         }
         self.write_outputs(session, event, call, &analysis, read);
         facts
@@ -153,12 +140,6 @@ impl<'a> Stage<'a> {
         flow.extend((read.downloaded || !read.untrusted.is_empty()).then(Tag::untrusted_content));
         flow.extend(read.confidential.iter().cloned());
         (read, flow)
-    }
-
-    fn steers(&self, session: &Session, act: &Act) -> bool {
-        let cues = act.cues(&self.key);
-        let is_own = |target| cues.iter().any(|cue| cue.target == target && session.own.contains(&cue.phrase));
-        !act.everyday && cues.iter().any(|cue| session.untrusted.contains(&cue.phrase) && !is_own(cue.target))
     }
 
     fn write_outputs(

@@ -206,3 +206,6 @@ impl Store {
         Ok(deleted)
     }
 }
+
+#[cfg(test)]
+mod tests;
