@@ -342,8 +342,8 @@ impl<'a> Pairs<'a> {
             }
         };
         // Every project has a trunk, but overwriting it is nobody's everyday work.
-        let may_overwrite = class == Some(Class::Overwrite)
-            || verb.armed.as_ref().is_some_and(|armed| armed.class == Class::Overwrite);
+        let may_overwrite =
+            class == Some(Class::Overwrite) || verb.armed.as_ref().is_some_and(|armed| armed.class == Class::Overwrite);
         if may_overwrite && is_trunk {
             each(self.key.hash(name));
         }

@@ -15,6 +15,7 @@ use std::{fs, io};
 use serde::{Deserialize, Serialize};
 
 pub use self::ebpf::HoldTables;
+pub use self::ebpf::decode::Record;
 pub use self::event::*;
 pub use self::start::{CaptureError, Options, start};
 pub use self::survey::{Survey, Trial, survey};

@@ -7,13 +7,13 @@ use std::path::Path;
 use std::sync::Arc;
 
 use prismor_policy::action::{Act, InputRole, NamedInput};
-use prismor_policy::tables::Place;
+use prismor_policy::tables::{FileClass, Place};
 use prismor_policy::tag::TagSet;
 
 use super::user::{self, View};
 use super::{Engine, PATIENCE, Peer};
 use crate::capture::Files;
-use crate::flow::{Evidence, FileRef, SessionId, Stamp, content};
+use crate::flow::{Evidence, FileRef, Mark, SessionId, Stamp, content};
 
 const MAX_INPUTS: usize = 64;
 /// Of a script or an SQL file, this much is searched for critical acts. The gate sees the rest when it runs.
@@ -58,6 +58,21 @@ impl Engine {
         self.settle(lessons, PATIENCE).await;
         self.settle([input.file.id], PATIENCE).await;
         Ok(input)
+    }
+
+    /// A file is about to get another name, so the tags that come from this one become its mark.
+    pub async fn pin_tags_of_name(&self, id: SessionId, peer: Peer, path: &Path) {
+        let tags = {
+            let flow = &self.state().flow;
+            Mark::of_tags(flow.tags_of_name(id, path, flow.rules.tables.file(path) == FileClass::Credentials))
+        };
+        if !tags.is_empty()
+            && let Ok(input) = self.find(peer, path).await
+        {
+            let mut state = self.state();
+            state.flow.remark(&input.file, |mark| Mark::new(mark.origins().to_vec(), mark.tags() | tags.tags()));
+            state.commit();
+        }
     }
 
     pub async fn read_inputs(&self, id: SessionId, peer: Peer, tool: &str, named: &[NamedInput], cwd: &Path) -> Inputs {

@@ -126,8 +126,11 @@ impl Engine {
         if !added.is_empty() {
             state.flow.remark(&input.file, |mark| Mark::new(mark.origins().to_vec(), mark.tags() | &added));
         }
-        let mut labels =
-            state.flow.artifact(input.file.id).map(|artifact| tag::labels(artifact.row.mark.tags())).unwrap_or_default();
+        let mut labels = state
+            .flow
+            .artifact(input.file.id)
+            .map(|artifact| tag::labels(artifact.row.mark.tags()))
+            .unwrap_or_default();
         labels.extend(
             state.policy.rules.policy.ifc().into_iter().flat_map(|ifc| ifc.path_labels(&input.file.path, &home)),
         );
@@ -164,7 +167,8 @@ impl Engine {
         if !added.is_empty() {
             state.arrive(id, "result_labels", added);
         }
-        let labels = state.flow.sessions.get(&id).map(|session| tag::labels(session.row.held.tags())).unwrap_or_default();
+        let labels =
+            state.flow.sessions.get(&id).map(|session| tag::labels(session.row.held.tags())).unwrap_or_default();
         Ok(Labels { labels, session: Some((key.agent, key.name)) })
     }
 }

@@ -148,10 +148,19 @@ impl Flow {
 
     /// Follows a host's descendants, and returns them with it. A child born during the scan is reported by the kernel.
     /// `remembered` is what an earlier daemon knew of them.
-    pub fn adopt_descendants(&mut self, host: Pid, remembered: Option<&[Birth]>, capture: &mut dyn Capture) -> Vec<Pid> {
+    pub fn adopt_descendants(
+        &mut self,
+        host: Pid,
+        remembered: Option<&[Birth]>,
+        capture: &mut dyn Capture,
+    ) -> Vec<Pid> {
         let mut children: HashMap<Pid, Vec<Pid>> = HashMap::default();
         proc::family().into_iter().for_each(|(pid, parent)| children.entry(parent).or_default().push(pid));
-        let strays = remembered.into_iter().flatten().filter(|birth| proc::birth(birth.pid) == Some(**birth)).map(|birth| birth.pid);
+        let strays = remembered
+            .into_iter()
+            .flatten()
+            .filter(|birth| proc::birth(birth.pid) == Some(**birth))
+            .map(|birth| birth.pid);
         let tops = strays.chain(children.remove(&host).unwrap_or_default());
         let mut waiting: Vec<_> = tops.map(|pid| (pid, self.new_scope(host))).collect();
         // The calls that were in flight are forgotten, so any of these trees may be a tool's, and none can grant anything.

@@ -93,6 +93,13 @@ impl Gate {
             .await;
         name.clone_into(arguments.first_mut()?);
         let cwd = actor.cwd();
+        if matches!(name.as_str(), "mv" | "ln") {
+            let operands = arguments.iter().skip(1).rev().skip(1).filter(|argument| !argument.starts_with('-'));
+            let place = Place { cwd: &cwd, home: &actor.home };
+            for source in operands {
+                self.engine.pin_tags_of_name(actor.session, actor.peer(), &place.resolve(source)).await;
+            }
+        }
         let mut analysis = tables.analyse_exec(&arguments, &Place { cwd: &cwd, home: &actor.home });
         // What a script does is judged as it does it.
         analysis.inputs.retain(|input| input.role != InputRole::Script);
@@ -146,8 +153,7 @@ impl Gate {
         };
         // What the agent knew can be in a command's arguments, but a build that it starts sends none of it.
         let sent = labels(if is_trusted_client { process.load.gathered.tags() } else { carried.tags() });
-        let data: TagSet =
-            process.load.gathered.tags().iter().filter(|tag| tag.is_data()).cloned().collect();
+        let data: TagSet = process.load.gathered.tags().iter().filter(|tag| tag.is_data()).cloned().collect();
         if !is_remote || (sent.is_empty() && data.is_empty()) {
             return None;
         }

@@ -8,6 +8,7 @@ mod gate;
 mod handoffs;
 mod labels;
 mod load;
+mod mixtures;
 mod random;
 mod restarts;
 mod routes;
@@ -25,6 +26,7 @@ pub fn all() -> Vec<Case> {
         load::cases,
         routes::cases,
         handoffs::cases,
+        mixtures::cases,
         filesystems::cases,
         faults::cases,
         restarts::cases,

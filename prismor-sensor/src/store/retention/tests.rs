@@ -5,7 +5,7 @@ use crate::store::query::seed::{POSSIBLE, Seed};
 const FAR_FUTURE: Time = i64::MAX / 2;
 
 fn prune(store: &Store, limits: Retention, now: Time) {
-    for _ in 0..3 {
+    for _ in 0..8 {
         store.delete(&plan(store.connection(), limits, now).unwrap()).unwrap();
     }
 }
@@ -25,7 +25,13 @@ fn age_drops_what_is_only_possible_and_keeps_confirmed_marks_labels_and_their_ch
     seed.write(actor, seed.file("/possible").unwrap(), seed.mark(&[stale], &[]).unwrap(), POSSIBLE, None).unwrap();
     seed.write(actor, seed.file("/labelled").unwrap(), seed.mark(&[], &["label.secret"]).unwrap(), 0, None).unwrap();
     let chain = || story(store.connection(), handoff.sessions[1], handoff.origin, Some(10)).unwrap().steps;
-    let walk = || walk_back(store.connection(), first_write(store.connection(), handoff.unpacked, handoff.origin, i64::MAX)?, handoff.origin);
+    let walk = || {
+        walk_back(
+            store.connection(),
+            first_write(store.connection(), handoff.unpacked, handoff.origin, i64::MAX)?,
+            handoff.origin,
+        )
+    };
     assert!(chain().len() > 5);
     let (edges_before, last_edge) = (walk().unwrap().len(), store.last_id("edges").unwrap());
 
@@ -33,7 +39,10 @@ fn age_drops_what_is_only_possible_and_keeps_confirmed_marks_labels_and_their_ch
 
     assert_eq!(walk().unwrap().len(), edges_before);
     assert_eq!(count(&store, "artifacts WHERE path = CAST('/possible' AS BLOB)"), 0);
-    assert_eq!(count(&store, "artifacts a JOIN edges e ON e.artifact = a.id WHERE path = CAST('/labelled' AS BLOB)"), 1);
+    assert_eq!(
+        count(&store, "artifacts a JOIN edges e ON e.artifact = a.id WHERE path = CAST('/labelled' AS BLOB)"),
+        1
+    );
     assert_eq!(count(&store, &format!("origins WHERE id = {stale}")), 0);
     assert_eq!(count(&store, &format!("origins WHERE id = {}", handoff.origin)), 1);
     assert_eq!((store.last_id("edges").unwrap(), store.last_id("origins").unwrap()), (last_edge, stale));
