@@ -161,6 +161,8 @@ fn huge_and_deep_commands_are_still_judged() {
     ] {
         assert!(follows(&shell(&command).acts, act), "{}", &command[..20]);
     }
+    let quoted = "psql -c 'DROP TABLE legacy_users'";
+    assert!(follows(&shell(&format!("{}{quoted}{}", "( ".repeat(50), " )".repeat(50))).acts, quoted));
 }
 
 #[test]

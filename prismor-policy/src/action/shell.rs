@@ -63,18 +63,21 @@ impl Analyser<'_> {
         }
     }
 
-    /// Judges text that has no usable tree, by cutting it at every operator and ignoring its quotes.
+    /// Judges text that has no usable tree, by cutting it at every operator, even a quoted one.
     fn unparsed(&mut self, source: &str) -> Stream {
         let mut piped = Stream::default();
         for piece in source.split_inclusive([';', '&', '|', '\n', '(', ')', '`']) {
-            let line = piece.trim_end_matches([';', '&', '|', '(', ')', '`']).replace(['"', '\'', '\\'], "");
-            let (command, target) = line.split_once('>').unwrap_or((&line, ""));
+            let line = piece.trim_end_matches([';', '&', '|', '(', ')', '`']);
+            let (command, target) = line.split_once('>').unwrap_or((line, ""));
+            let unquoted = |text: &str| text.replace(['"', '\'', '\\'], "");
+            let split =
+                shell_words::split(command).unwrap_or_else(|_| command.split_whitespace().map(unquoted).collect());
             let is_keyword =
                 |word: &&str| matches!(*word, "if" | "then" | "else" | "elif" | "do" | "while" | "{" | "!");
-            let words: Vec<_> = command.split_whitespace().skip_while(is_keyword).map(Word::literal).collect();
+            let words: Vec<_> = split.iter().map(String::as_str).skip_while(is_keyword).map(Word::literal).collect();
             let output = self.command(&words, &piped);
             if let Some(path) = target.trim_start_matches('>').split_whitespace().next() {
-                self.write(path, &output);
+                self.write(&unquoted(path), &output);
             }
             piped = if piece.ends_with('|') { output } else { Stream::default() };
         }

@@ -84,18 +84,19 @@ impl Judged {
     }
 }
 
+type Line = (PathBuf, Vec<u8>);
+
 /// Appends lines from a thread of its own, since the log's disk may be full or slow.
 #[derive(Default)]
-pub(super) struct FindingsLog(Option<(SyncSender<(PathBuf, Vec<u8>)>, Receiver<io::Result<()>>)>);
+pub(super) struct FindingsLog(Option<(SyncSender<Line>, Receiver<io::Result<()>>)>);
 
 impl FindingsLog {
     /// Returns how an earlier append went, if one has finished.
     fn append(&mut self, path: PathBuf, line: Vec<u8>) -> Option<io::Result<()>> {
         let (lines, outcomes) = self.0.get_or_insert_with(|| {
-            let ((lines, queue), (report, outcomes)) =
-                (sync_channel::<(PathBuf, Vec<u8>)>(LOG_QUEUE), sync_channel(LOG_QUEUE));
+            let ((lines, queue), (report, outcomes)) = (sync_channel::<Line>(LOG_QUEUE), sync_channel(LOG_QUEUE));
             // Opened for each line, so that the file can be rotated.
-            let write = |(path, line): (PathBuf, Vec<u8>)| {
+            let write = |(path, line): Line| {
                 OpenOptions::new().append(true).create(true).mode(0o600).open(path)?.write_all(&line)
             };
             _ = std::thread::Builder::new()

@@ -1,5 +1,6 @@
 //! Files that have a history, with the recently used ones in memory.
 
+use std::fmt;
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
@@ -14,8 +15,11 @@ use crate::capture::{FileId, Pid};
 const KEPT_IN_MEMORY: usize = 16_384;
 const KNOWN_BITS: usize = 1 << 24;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+/// How sure it is that something holds an origin's text. The numbers are the store's.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Evidence {
+    #[default]
     None = 0,
     Possible = 1,
     Incomplete = 2,
@@ -31,6 +35,12 @@ impl Evidence {
             [OriginId::UNKNOWN, ..] => Self::Incomplete,
             _ => Self::Possible,
         }
+    }
+}
+
+impl fmt::Display for Evidence {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(out)
     }
 }
 

@@ -69,7 +69,7 @@ impl Flow {
         let Some(process) = self.processes.get(&peer).filter(|process| process.host().is_some()) else {
             return self.outside_caller(peer, uid);
         };
-        let passes_on = |process: &&Box<Process>| {
+        let passes_on = |process: &Process| {
             process.scope().is_some() && (process.is_own_program || process.program.class == ProgramClass::Shell)
         };
         let lineage = std::iter::successors(Some(process), |process| self.processes.get(&process.parent?));

@@ -88,6 +88,11 @@ impl Process {
         }
     }
 
+    /// Whether it runs for a tool call, as opposed to being an agent or one of an agent's own helpers.
+    pub(super) fn is_tool(&self) -> bool {
+        self.scope().is_some_and(|scope| scope.borrow().session.is_some()) && !self.is_agent
+    }
+
     pub fn host(&self) -> Option<Pid> {
         match &self.role {
             Role::Outsider => None,

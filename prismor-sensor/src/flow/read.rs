@@ -60,12 +60,10 @@ impl Flow {
         if !is_known && (class == FileClass::System || matches!(process.role, Role::Outsider)) {
             return;
         }
-        // An agent reads its own transcripts back, and the model sees none of it.
-        let is_tool = process.scope().is_none_or(|scope| scope.borrow().session.is_some()) && !process.is_agent;
-        if class == FileClass::AgentTranscript && (matches!(process.role, Role::Host) || !is_tool) {
+        let sessions = self.sessions_of(process);
+        if self.is_housekeeping(process, &sessions, class) {
             return;
         }
-        let sessions = self.sessions_of(process);
         let reference = FileRef { id: file.id, path: file.path.into(), seen_by: Some(process.pid) };
         let stamp = Stamp { size: file.size, changed: file.changed };
         if is_data {
@@ -102,6 +100,23 @@ impl Flow {
             process.load.add_cause(cause);
         }
         self.leave_trail(process, &sessions);
+    }
+
+    /// Agents read their own transcripts back, run git unasked, and snapshot the work tree around a shell command.
+    /// The model sees none of that, and counting it would let any marked file in a project steer every session there.
+    fn is_housekeeping(&self, process: &Process, sessions: &[SessionId], class: FileClass) -> bool {
+        if matches!(process.role, Role::Outsider) || process.is_tool() {
+            return false;
+        }
+        let mut calls =
+            sessions.iter().filter_map(|id| self.sessions.get(id)).flat_map(|session| &session.calls).peekable();
+        let (is_busy, has_only_shells) = (calls.peek().is_some(), calls.all(|call| call.command.is_some()));
+        match (&process.role, class) {
+            (_, FileClass::AgentTranscript) => true,
+            (Role::Host, FileClass::Instructions | FileClass::AgentRuntime) => false,
+            (Role::Host, _) => is_busy && has_only_shells,
+            _ => has_only_shells && process.program.name == "git" && !process.is_agent,
+        }
     }
 
     /// Records the edge of a read that matters: the file is marked, or another session wrote it.

@@ -76,10 +76,9 @@ impl Flow {
 
     pub(super) fn write_file(&mut self, process: &mut Process, file: &File<'_>) {
         let sessions = self.sessions_of(process);
-        let is_tool = process.scope().is_some_and(|scope| scope.borrow().session.is_some()) && !process.is_agent;
         let class = self.rules.tables.file(file.path);
         if !sessions.is_empty() && class == FileClass::AgentRuntime {
-            if !is_tool {
+            if !process.is_tool() {
                 return self.write_nothing(process, file);
             }
             self.write_channel(process, output_channel(file.id));
@@ -203,7 +202,7 @@ impl Flow {
     }
 
     pub(super) fn name(&mut self, process: &Process, file: &File<'_>) {
-        let is_state = process.host().is_some() && process.scope().is_none_or(|scope| scope.borrow().session.is_none());
+        let is_state = process.host().is_some() && !process.is_tool();
         self.settle_without_delay(file.id);
         let Some(artifact) = self.artifacts.change(file.id, &*self.archive) else { return };
         (artifact.row.path, artifact.row.gone) = (file.path.into(), false);

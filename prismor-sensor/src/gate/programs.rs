@@ -25,8 +25,10 @@ struct Known {
 }
 
 /// The critical programs that are installed, and when they were listed.
+type Listing = Mutex<Option<(Instant, Vec<Known>)>>;
+
 #[derive(Default)]
-pub(super) struct Installed(Arc<Mutex<Option<(Instant, Vec<Known>)>>>);
+pub(super) struct Installed(Arc<Listing>);
 
 impl Installed {
     /// The name to judge a program by: its file's, the one that it is called by, or that of the program it copies.
@@ -62,7 +64,7 @@ impl Installed {
     }
 }
 
-fn original(list: &Mutex<Option<(Instant, Vec<Known>)>>, names: Option<Vec<String>>, program: &Path) -> Option<String> {
+fn original(list: &Listing, names: Option<Vec<String>>, program: &Path) -> Option<String> {
     let size = fs::metadata(program).ok().filter(|found| found.is_file())?.len();
     let listed = names.map(|names| (Instant::now(), installed(&names)));
     let alike: Vec<_> = {

@@ -1,13 +1,12 @@
 //! Questions about what the store holds, and their answers. Every `ts` is in Unix seconds.
 
-use std::fmt;
-
 use prismor_policy::decide::Verdict;
 use prismor_policy::finding::{Finding, Severity};
 use prismor_policy::tag::TagSet;
 use serde::{Deserialize, Serialize};
 
 use super::WirePath;
+pub use crate::flow::Evidence;
 
 /// Each variant names the type of its answer.
 #[derive(Debug, Serialize, Deserialize)]
@@ -47,24 +46,6 @@ pub enum Subject {
     FindingNamed(String),
     LatestDenial,
     Origin(i64),
-}
-
-/// How sure it is that something holds an origin's text.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Evidence {
-    #[default]
-    None,
-    Possible,
-    Incomplete,
-    Confirmed,
-    Whole,
-}
-
-impl fmt::Display for Evidence {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(out)
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -37,6 +37,16 @@ pub(super) fn file_at(row: &Row<'_>, column: usize) -> Result<FileId> {
     Ok(FileId { filesystem: number(column)?, inode: number(column + 1)?, generation: row.get(column + 2)? })
 }
 
+pub fn evidence(row: &Row<'_>, column: usize) -> Result<Evidence> {
+    Ok(match row.get::<_, u8>(column)? {
+        0 => Evidence::None,
+        1 => Evidence::Possible,
+        2 => Evidence::Incomplete,
+        3 => Evidence::Confirmed,
+        _ => Evidence::Whole,
+    })
+}
+
 fn phrases_at(row: &Row<'_>, column: usize) -> Result<Option<PhraseSet>> {
     Ok(row.get_ref(column)?.as_bytes_or_null()?.map(PhraseSet::from_bytes))
 }
@@ -198,8 +208,6 @@ impl Store {
 
 impl Archive for Store {
     fn artifact(&self, file: FileId) -> Option<ArtifactRow> {
-        const EVIDENCE: [Evidence; 5] =
-            [Evidence::None, Evidence::Possible, Evidence::Incomplete, Evidence::Confirmed, Evidence::Whole];
         let sql = "SELECT id, path, mark, evidence, whole, hops, writer, updated, gone FROM artifacts
                    WHERE inode = ? AND generation = ? AND filesystem = ?";
         self.reporting(self.one(sql, params![file.inode as i64, file.generation, file.filesystem as i64], |row| {
@@ -208,7 +216,7 @@ impl Archive for Store {
                 file,
                 path: path_at(row, 1)?.into(),
                 mark: self.mark(row.get(2)?)?,
-                evidence: EVIDENCE.get(usize::from(row.get::<_, u8>(3)?)).copied().unwrap_or(Evidence::Incomplete),
+                evidence: evidence(row, 3)?,
                 whole: from_json(row, 4)?,
                 hops: row.get(5)?,
                 writer: row.get::<_, Option<i64>>(6)?.map(SessionId),

@@ -9,7 +9,8 @@ use serde::de::DeserializeOwned;
 
 use super::{Reader, Result};
 use crate::protocol::WirePath;
-use crate::protocol::views::{Act, Direction, Evidence, Origin, RecordedFinding, Session};
+use crate::protocol::views::{Act, Direction, Origin, RecordedFinding, Session};
+pub use crate::store::lookup::evidence;
 
 /// Joins to the edge `e` its session `s` and its process `p`.
 pub const ACTOR: &str = "LEFT JOIN sessions s ON s.id = e.session LEFT JOIN processes p ON p.id = e.process";
@@ -124,16 +125,6 @@ pub fn seconds(row: &Row<'_>, column: usize) -> rusqlite::Result<i64> {
 
 pub fn path(row: &Row<'_>, column: usize) -> rusqlite::Result<WirePath> {
     Ok(WirePath(OsString::from_vec(row.get(column)?).into()))
-}
-
-pub fn evidence(row: &Row<'_>, column: usize) -> rusqlite::Result<Evidence> {
-    Ok(match row.get::<_, u8>(column)? {
-        0 => Evidence::None,
-        1 => Evidence::Possible,
-        2 => Evidence::Incomplete,
-        3 => Evidence::Confirmed,
-        _ => Evidence::Whole,
-    })
 }
 
 pub fn json<T: DeserializeOwned>(row: &Row<'_>, column: usize) -> rusqlite::Result<T> {
