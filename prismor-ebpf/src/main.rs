@@ -2,7 +2,8 @@
 //! reads the kernel's structures for them all.
 //!
 //! A function marked `no_mangle` is global to the verifier, which then checks it once, and not once for each path to
-//! each call. It takes numbers, and pointers that it must test for null, and it returns a number.
+//! each call. It takes numbers, and pointers that it must test for null, and it returns a number. A static is
+//! marked so to keep out of BTF its mangled name, which depends on where the checkout is.
 #![no_std]
 #![no_main]
 #![feature(asm_experimental_arch, core_intrinsics)]

@@ -42,7 +42,11 @@ pub fn run(sh: &Shell, options: &Options) -> Result<()> {
     }
     let (linked, stripped) = (target.join("bpfel-unknown-none/release/prismor-ebpf"), target.join("probes.o"));
     let llvm = setup::llvm_major(sh)?;
-    cmd!(sh, "llvm-objcopy-{llvm} --strip-debug {linked} {stripped}").run()?;
+    // A mangled name holds a hash of where the checkout is.
+    let symbols = cmd!(sh, "llvm-nm-{llvm} --no-sort --format=just-symbols {linked}").read()?;
+    let mangled = symbols.lines().filter(|name| name.starts_with("_R") || name.starts_with("_ZN"));
+    let renames = mangled.enumerate().map(|(index, name)| format!("--redefine-sym={name}=local_{index}"));
+    cmd!(sh, "llvm-objcopy-{llvm} --strip-debug {renames...} {linked} {stripped}").quiet().run()?;
 
     let built = sh.read_binary_file(stripped)?;
     if sh.read_binary_file(OBJECT).is_ok_and(|committed| committed == built) {

@@ -198,8 +198,9 @@ fn thread() -> u32 {
 #[unsafe(no_mangle)]
 #[inline(never)]
 pub extern "C" fn about_to_change(mount: u64, dentry: u64, is_second: u32) -> u32 {
-    static NONE: [Sighting; 2] = bytemuck::zeroed();
-    if Caller::of_interest().is_none() || is_second == 0 && CHANGING.insert(thread(), &NONE, 0).is_err() {
+    #[unsafe(no_mangle)]
+    static NO_SIGHTINGS: [Sighting; 2] = bytemuck::zeroed();
+    if Caller::of_interest().is_none() || is_second == 0 && CHANGING.insert(thread(), &NO_SIGHTINGS, 0).is_err() {
         return 0;
     }
     let Some([first, second]) = entry(CHANGING.get_ptr_mut(thread())) else { return 0 };

@@ -47,7 +47,8 @@ pub struct Process {
     pub maps: [SharedMap; MAPS],
 }
 
-static BLANK: Process = bytemuck::zeroed();
+#[unsafe(no_mangle)]
+static BLANK_PROCESS: Process = bytemuck::zeroed();
 
 #[inline(always)]
 fn random() -> u64 {
@@ -63,7 +64,7 @@ impl Process {
 
     #[inline(always)]
     pub fn find_or_add(pid: u32) -> Option<&'static mut Self> {
-        Self::find(pid).or_else(|| Self::add(pid, &BLANK))
+        Self::find(pid).or_else(|| Self::add(pid, &BLANK_PROCESS))
     }
 
     #[inline(always)]

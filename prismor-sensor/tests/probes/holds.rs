@@ -192,6 +192,8 @@ fn a_daemon_that_does_not_answer_hangs_nothing() {
         let mut holds = start(bench, HoldOptions { deadline: Duration::from_millis(50), ..PATIENT });
         begin(bench, &mut holds, EXECS, "unshare --mount touch ran").wait().unwrap();
         assert_eq!(text("ran"), "");
+        // Nor does a frozen holder.
+        shell(&format!("kill -STOP {}; /bin/true", holder()));
         while holds.timeouts() < 2 {
             wait_for_news(&holds);
             holds.next();

@@ -56,6 +56,8 @@ fn tmpfs() {
 
 #[test]
 fn btrfs() {
+    // The probes learn its structures as they load.
+    shell("grep -qw btrfs /proc/filesystems || modprobe btrfs");
     isolated(|bench| {
         mount("btrfs");
         survives_moves_and_remounts(bench, REMOUNT);

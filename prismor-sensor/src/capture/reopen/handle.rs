@@ -33,7 +33,10 @@ impl Handle {
         let (kind, length, words) = match filesystem {
             b"ext2" | b"ext3" | b"ext4" | b"f2fs" => (FILEID_INO32_GEN, 2, [low, generation, 0, 0, 0]),
             b"xfs" => (FILEID_INO64_GEN, 3, [low, high, generation, 0, 0]),
-            b"btrfs" => (FILEID_BTRFS_WITHOUT_PARENT, 5, [low, high, id.filesystem as u32, 0, generation]),
+            // The subvolume is unknown if the module was loaded after the probes.
+            b"btrfs" if id.filesystem as u32 != 0 => {
+                (FILEID_BTRFS_WITHOUT_PARENT, 5, [low, high, id.filesystem as u32, 0, generation])
+            }
             _ => return None,
         };
         Some(Self { bytes: length * 4, kind, words })

@@ -73,6 +73,8 @@ impl Link {
 impl Drop for Link {
     fn drop(&mut self) {
         let _ = self.child.kill();
-        let _ = self.child.wait();
+        // One that is stuck in a filesystem does not die at once.
+        let pid = nix::unistd::Pid::from_raw(self.child.id() as i32);
+        let _ = std::thread::Builder::new().spawn(move || nix::sys::wait::waitpid(pid, None));
     }
 }

@@ -15,6 +15,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use aya::maps::{HashMap, MapData};
 use nix::sys::epoll::{Epoll, EpollCreateFlags};
 use nix::sys::signal::{Signal, kill};
 use prismor_common::hold::armed;
@@ -235,10 +236,7 @@ impl Holds {
     fn release(&mut self) {
         self.tables.control.run(Command::SET_HOLDER, &[0]);
         self.link = None;
-        for pid in self.tables.stopped.keys().flatten().collect::<Vec<_>>() {
-            let _ = self.tables.stopped.remove(&pid);
-            let _ = kill(nix::unistd::Pid::from_raw(pid as i32), Signal::SIGCONT);
-        }
+        continue_all(&mut self.tables.stopped);
     }
 
     fn replace_holder(&mut self, cause: &io::Error) {
@@ -251,6 +249,13 @@ impl Holds {
         } else if let Err(error) = self.spawn() {
             tracing::error!("the holder cannot be started, so no act will be held: {error}");
         }
+    }
+}
+
+fn continue_all(stopped: &mut HashMap<MapData, u32, u32>) {
+    for pid in stopped.keys().flatten().collect::<Vec<_>>() {
+        let _ = stopped.remove(&pid);
+        let _ = kill(nix::unistd::Pid::from_raw(pid as i32), Signal::SIGCONT);
     }
 }
 

@@ -1,33 +1,30 @@
 //! Holds an exec while the kernel opens the program, where it can fail with `EPERM` and no parent sees a stop.
 
-use std::collections::HashMap;
-use std::collections::hash_map::Entry;
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::os::fd::AsFd;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::os::unix::fs::FileExt;
+use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, Sender, channel};
 
 use anyhow::Result;
 use nix::fcntl::AT_FDCWD;
 use nix::poll::{PollFd, PollFlags};
+use nix::sys::eventfd::{EfdFlags, EventFd};
 use nix::sys::fanotify::{
     EventFFlags, Fanotify, FanotifyEvent, FanotifyResponse, InitFlags, MarkFlags, MaskFlags, Response,
 };
 use prismor_common::hash;
-use prismor_common::hold::{ClearedExec, PendingExec};
+use prismor_common::hold::ClearedExec;
 
+use super::arguments::arguments;
 use crate::capture::Pid;
 use crate::capture::ebpf::HolderTables;
 use crate::capture::ebpf::control::Plain;
 use crate::capture::fanotify::mounts::{self, MOUNT_TABLE, local_mounts};
 use crate::capture::reopen::descriptor_path;
 use crate::gate::hold::Act;
-
-/// More than the kernel takes.
-const MAX_ARGUMENT_BYTES: usize = 6 << 20;
-const PAGE_BYTES: usize = 4096;
 
 /// An exec that waits at its program's open.
 pub struct Opening {
@@ -59,22 +56,69 @@ impl Opening {
 }
 
 pub struct Execs {
-    group: Fanotify,
+    group: Arc<Group>,
     /// Has an exceptional condition whenever the mounts have changed.
     mounts: File,
-    scope: MarkFlags,
+    announced: Receiver<FanotifyEvent>,
     is_watching: bool,
+}
+
+/// The part that the sentry's thread shares.
+pub struct Group {
+    fanotify: Fanotify,
+    scope: MarkFlags,
+    announced: Sender<FanotifyEvent>,
+    has_announced: EventFd,
+}
+
+impl Group {
+    pub fn events(&self) -> PollFd<'_> {
+        PollFd::new(self.fanotify.as_fd(), PollFlags::POLLIN)
+    }
+
+    /// Lets every exec go at once but those that a probe has announced. An interpreter's open finds that used up.
+    pub fn sort(&self, tables: &HolderTables) {
+        for event in self.fanotify.read_events().unwrap_or_default() {
+            if tables.execs.get(&(event.pid() as u32), 0).is_err() {
+                self.respond(&event, Response::FAN_ALLOW);
+            } else if self.announced.send(event).is_ok() {
+                let _ = self.has_announced.write(1);
+            }
+        }
+    }
+
+    pub fn remove_marks(&self) {
+        let _ = self.fanotify.mark(MarkFlags::FAN_MARK_FLUSH | self.scope, MaskFlags::empty(), AT_FDCWD, Some("/"));
+    }
+
+    /// Fails only if the process has been killed.
+    fn respond(&self, event: &FanotifyEvent, response: Response) {
+        if let Some(file) = event.fd() {
+            let _ = self.fanotify.write_response(FanotifyResponse::new(file, response));
+        }
+    }
 }
 
 impl Execs {
     pub fn new() -> Result<Self> {
         let flags = InitFlags::FAN_CLASS_CONTENT | InitFlags::FAN_CLOEXEC | InitFlags::FAN_NONBLOCK;
-        let group = Fanotify::init(flags, EventFFlags::O_RDONLY | EventFFlags::O_CLOEXEC)?;
-        Ok(Self { group, mounts: File::open(MOUNT_TABLE)?, scope: mounts::scope()?, is_watching: false })
+        let (sender, announced) = channel();
+        let group = Group {
+            fanotify: Fanotify::init(flags, EventFFlags::O_RDONLY | EventFFlags::O_CLOEXEC)?,
+            scope: mounts::scope()?,
+            announced: sender,
+            has_announced: EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)?,
+        };
+        Ok(Self { group: Arc::new(group), mounts: File::open(MOUNT_TABLE)?, announced, is_watching: false })
+    }
+
+    pub fn group(&self) -> Arc<Group> {
+        self.group.clone()
     }
 
     pub fn sources(&self) -> [PollFd<'_>; 2] {
-        [PollFd::new(self.group.as_fd(), PollFlags::POLLIN), PollFd::new(self.mounts.as_fd(), PollFlags::POLLPRI)]
+        let announced = PollFd::new(self.group.has_announced.as_fd(), PollFlags::POLLIN);
+        [announced, PollFd::new(self.mounts.as_fd(), PollFlags::POLLPRI)]
     }
 
     pub fn watch(&mut self, wanted: bool) {
@@ -85,19 +129,19 @@ impl Execs {
     /// An exec on a mount that takes no mark is stopped by the probes instead.
     pub fn renew_marks(&self) {
         if !self.is_watching {
-            let _ = self.group.mark(MarkFlags::FAN_MARK_FLUSH | self.scope, MaskFlags::empty(), AT_FDCWD, Some("/"));
-            return;
+            return self.group.remove_marks();
         }
         for (place, _) in local_mounts(&fs::read(MOUNT_TABLE).unwrap_or_default()) {
-            let flags = MarkFlags::FAN_MARK_ADD | self.scope;
-            let _ = self.group.mark(flags, MaskFlags::FAN_OPEN_EXEC_PERM, AT_FDCWD, Some(&place));
+            let flags = MarkFlags::FAN_MARK_ADD | self.group.scope;
+            let _ = self.group.fanotify.mark(flags, MaskFlags::FAN_OPEN_EXEC_PERM, AT_FDCWD, Some(&place));
         }
     }
 
-    /// Lets every exec go at once but those that a probe has announced. An interpreter's open finds that used up.
+    /// An exec whose arguments cannot be read goes on, to be stopped by the probes.
     pub fn take(&self, tables: &mut HolderTables) -> Vec<Opening> {
         let mut openings = Vec::new();
-        for event in self.group.read_events().unwrap_or_default() {
+        let _ = self.group.has_announced.read();
+        for event in self.announced.try_iter() {
             let pid = event.pid() as u32;
             let mut examine = || {
                 let Plain(pending) = tables.execs.get(&pid, 0).ok()?;
@@ -106,7 +150,7 @@ impl Execs {
             };
             match examine() {
                 Some((program, arguments)) => openings.push(Opening { pid: Pid(pid), event, program, arguments }),
-                None => self.respond(&event, Response::FAN_ALLOW),
+                None => self.group.respond(&event, Response::FAN_ALLOW),
             }
         }
         openings
@@ -116,64 +160,6 @@ impl Execs {
         if allowed && let Some(clearance) = opening.clearance(tables) {
             let _ = tables.cleared.insert(opening.pid.0, Plain(clearance), 0);
         }
-        self.respond(&opening.event, if allowed { Response::FAN_ALLOW } else { Response::FAN_DENY });
-    }
-
-    /// Fails only if the process has been killed.
-    fn respond(&self, event: &FanotifyEvent, response: Response) {
-        if let Some(file) = event.fd() {
-            let _ = self.group.write_response(FanotifyResponse::new(file, response));
-        }
-    }
-}
-
-/// Read through `/proc`, which fails on a page that the process's own fault handler would have to supply.
-struct Memory {
-    file: File,
-    pages: HashMap<u64, Vec<u8>>,
-}
-
-impl Memory {
-    /// From the address to the end of its page.
-    fn at(&mut self, address: u64) -> Option<&[u8]> {
-        let offset = address % PAGE_BYTES as u64;
-        let page = match self.pages.entry(address - offset) {
-            Entry::Occupied(page) => page.into_mut(),
-            Entry::Vacant(slot) => {
-                let mut page = vec![0; PAGE_BYTES];
-                self.file.read_exact_at(&mut page, address - offset).ok()?;
-                slot.insert(page)
-            }
-        };
-        page.get(offset as usize..)
-    }
-
-    fn string(&mut self, address: u64, budget: &mut usize) -> Option<OsString> {
-        let mut bytes = Vec::new();
-        loop {
-            let rest = self.at(address.checked_add(bytes.len() as u64)?)?;
-            let end = memchr::memchr(0, rest);
-            let part = rest.get(..end.unwrap_or(rest.len()))?;
-            *budget = budget.checked_sub(part.len() + size_of::<u64>())?;
-            bytes.extend_from_slice(part);
-            if end.is_some() {
-                return Some(OsString::from_vec(bytes));
-            }
-        }
-    }
-}
-
-fn arguments(pid: u32, pending: PendingExec) -> Option<Vec<OsString>> {
-    let mut memory = Memory { file: File::open(format!("/proc/{pid}/mem")).ok()?, pages: HashMap::new() };
-    let (mut arguments, mut budget) = (Vec::new(), MAX_ARGUMENT_BYTES);
-    let width = pending.pointer_bytes as usize;
-    loop {
-        let mut pointer = [0; 8];
-        let slot = pending.arguments.checked_add((arguments.len() * width) as u64)?;
-        pointer.get_mut(..width)?.copy_from_slice(memory.at(slot)?.get(..width)?);
-        match u64::from_le_bytes(pointer) {
-            0 => return Some(arguments),
-            address => arguments.push(memory.string(address, &mut budget)?),
-        }
+        self.group.respond(&opening.event, if allowed { Response::FAN_ALLOW } else { Response::FAN_DENY });
     }
 }

@@ -1,8 +1,10 @@
-//! The process that owns the holds. It waits on nothing but `poll`, and writes no log while it runs.
+//! The process that owns the holds. It writes no log while it runs, since that could block.
 
+mod arguments;
 mod copy;
 mod exec;
 mod protected;
+mod sentry;
 mod stop;
 
 use std::collections::BTreeMap;
@@ -10,6 +12,7 @@ use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::process::ExitCode;
+use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
@@ -20,9 +23,10 @@ use prismor_common::state::Command;
 
 use self::exec::{Execs, Opening};
 use self::protected::Protected;
+use self::sentry::Pulse;
 use self::stop::Stop;
 use super::wire::{Lines, Notice, Order, Setup, encode};
-use super::{Act, Hold, HoldOptions, Verdict};
+use super::{Act, Hold, HoldOptions, Verdict, continue_all};
 use crate::capture::Pid;
 use crate::capture::ebpf::HolderTables;
 
@@ -67,6 +71,7 @@ struct Holder {
     /// By number, which is also by deadline.
     waiting: BTreeMap<u64, Waiting>,
     count: u64,
+    pulse: Arc<Pulse>,
 }
 
 impl Holder {
@@ -80,12 +85,27 @@ impl Holder {
         let mut daemon = Lines::new(UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?));
         let setup: Setup = daemon.next().ok().flatten().context("only the daemon can start it")?;
         daemon.socket().set_nonblocking(true)?;
+        let (execs, pulse) = (Execs::new().ok(), Arc::<Pulse>::default());
+        let (group, watched) = (execs.as_ref().map(Execs::group), pulse.clone());
+        let mut tables = HolderTables::open(setup.tables)?;
+        std::thread::Builder::new().spawn(move || {
+            let _ = sentry::stand(group.as_ref(), &watched, &tables);
+            // A stuck thread can keep the process, and so its marks, from going.
+            tables.control.run(Command::SET_HOLDER, &[0]);
+            if let Some(group) = group {
+                group.remove_marks();
+                group.sort(&tables);
+            }
+            continue_all(&mut tables.stopped);
+            std::process::exit(1)
+        })?;
         Ok(Self {
+            pulse,
             options: setup.options,
             daemon,
             unsent: Vec::new(),
             tables: HolderTables::open(setup.tables)?,
-            execs: Execs::new().ok(),
+            execs,
             protected: Protected::new()?,
             waiting: BTreeMap::new(),
             count: 0,
@@ -95,6 +115,7 @@ impl Holder {
     /// Returns when the daemon has gone.
     fn serve(&mut self) -> Result<()> {
         loop {
+            self.pulse.beat();
             loop {
                 match self.daemon.next() {
                     Ok(Some(order)) => self.obey(order),
@@ -119,6 +140,7 @@ impl Holder {
             {
                 self.unsent.drain(..written);
             }
+            self.pulse.beat();
             self.sleep()?;
         }
     }
