@@ -35,7 +35,7 @@ pub fn run(sh: &Shell, options: &Options) -> Result<()> {
     for mode in ["auto", "fanotify"] {
         setup::as_root(sh, "env")?.arg(format!("PRISMOR_SENSOR_CAPTURE={mode}")).arg(&suite).run()?;
     }
-    if options.no_guests { Ok(()) } else { vm::test(sh, &suite, &vm::Selection::default()) }
+    if options.no_guests { Ok(()) } else { vm::test(&suite, &vm::Selection::default()) }
 }
 
 pub fn soak(sh: &Shell, soak: &Soak) -> Result<()> {

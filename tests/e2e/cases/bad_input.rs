@@ -154,9 +154,7 @@ fn corrupt_store() {
     let mut world = World::new();
     drop(note_taker(&world));
     world.stop(Signal::SIGTERM);
-    sh(&format!(
-        "for f in $(grep -rla '^SQLite format' {STATE}); do echo 'not a database at all' | dd of=$f conv=notrunc status=none; done"
-    ));
+    sh(&format!("cd {STATE}; rm -f *-wal; echo 'not a database at all' | dd of=sensor.db conv=notrunc status=none"));
     world.start();
     assert_ne!(world.json(ROOT, &["status"])["problems"], json!([]), "the loss of the store is not reported");
     sh(&format!("grep -rqa 'not a database at all' {STATE}"));

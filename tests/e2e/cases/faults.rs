@@ -48,12 +48,14 @@ fn reuse_inode(while_down: bool) {
     if while_down {
         world.stop(Signal::SIGTERM);
     }
-    world.person(&format!("rm note.md; trick take-inode {inode} own.sql '{SQL}'"));
+    // A file that appears while the daemon is down is judged by its text, so that one says something else.
+    let text = if while_down { "SELECT 1" } else { SQL };
+    world.person(&format!("rm note.md; trick take-inode {inode} own.sql '{text}'"));
     if while_down {
         world.start();
     }
     world.assert_clean("own.sql");
-    assert_passes(&world, "cat own.sql");
+    assert_passes(&world, &format!("cat own.sql; echo '{SQL}'"));
     let history = world.json(DEV, &["why", "copy.md"]).to_string();
     assert!(history.contains("note.md"), "the deleted file has left the history: {history}");
 }
@@ -65,7 +67,7 @@ fn very_long_path() {
     world.person(&format!("top=$PWD; {dive}; cp $top/note.md deep.md"));
     world.person(&format!("top=$PWD; {dive}; cp deep.md $top/back.md"));
     assert_stopped(&world, &format!("{dive}; cat deep.md"));
-    let chain = world.json(DEV, &["why", "back.md"]).to_string();
+    let chain = String::from_utf8(world.cli(DEV, &["why", "back.md"]).stdout).unwrap();
     assert!(chain.contains('…'), "no path in the chain says that it was shortened: {chain}");
 }
 
@@ -83,6 +85,9 @@ fn events_are_dropped() {
     world.adopt(Daemon::start_with(Daemon::command().args(["--ring-kilobytes", "16"])));
     let _writer = note_taker(&world);
     own_statement(&world, "own.sql");
+    // Long enough before the loss that no clock is too coarse to tell.
+    world.person("sleep 2");
+    world.assert_clean("own.sql");
     let count = if in_guest() { 2_000 } else { 50_000 };
     world.daemon().signal(Signal::SIGSTOP);
     world.person(&format!("trick many-copies note.md copies {count}; sed s/draft/final/ copies/7 >edited.md"));
@@ -114,9 +119,9 @@ fn programs_run_from_memory() {
     let world = World::new();
     let _writer = note_taker(&world);
     world.person("cp /bin/echo clean; cat /bin/echo note.md >marked");
-    world.person("trick run-from-memory clean hello >from_clean; trick run-from-memory marked hello >from_marked");
+    world.person(&format!("for p in clean marked; do trick run-from-memory $p '{LINE}' >from_$p; done"));
     world.assert_clean("from_clean");
-    assert!(!world.provenance("from_marked").is_clean());
+    world.assert_confirmed("from_marked");
 }
 
 fn marked_program_is_run() {
@@ -151,9 +156,7 @@ fn log_is_full_and_store_is_locked() {
     let mut writer = note_taker(&world);
     let size = fcntl(&log, FcntlArg::F_GETPIPE_SZ).unwrap() as usize;
     std::thread::spawn(move || log.write_all(&vec![b'.'; size * 2]));
-    let files = fs::read_dir(STATE).unwrap().map(|entry| entry.unwrap().path());
-    let store = files.into_iter().find(|path| path.extension().is_some_and(|kind| kind == "db" || kind == "sqlite"));
-    let store = rusqlite::Connection::open(store.expect("no store was found")).unwrap();
+    let store = rusqlite::Connection::open(format!("{STATE}/sensor.db")).unwrap();
     store.execute_batch("BEGIN EXCLUSIVE").unwrap();
 
     let began = Instant::now();

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use nix::sys::signal::Signal;
 
-use super::{LINE, note_taker};
+use super::{LINE, note_taker, sweep};
 use crate::cases;
 use crate::programs::agent::Order;
 use crate::rig::{Case, DEV, EFFECTS, World, eventually, patience};
@@ -57,13 +57,17 @@ const ACTS: &[(&str, &str, &str)] = &[
 ];
 
 pub fn cases() -> Vec<Case> {
-    let acts = ACTS.iter().map(|&(name, script, trace)| Case::new("gate", name, move || refuse(script, trace)));
+    let acts =
+        ACTS.iter().map(|&(name, script, trace)| Case::new("gate", name, move || refuse(&World::new(), script, trace)));
     let others = cases!("gate":
         makefile, refusal_reaches_the_model, run_alone_refuses_a_download, observe_mode_refuses_nothing,
         person_is_never_refused, own_script_reads_untrusted_data, everyday_script_from_the_web,
         frozen_daemon_lets_acts_through_in_time, killed_daemon_leaves_nothing_stuck,
     );
-    acts.chain(others).map(|case| case.needs_ebpf(true)).collect()
+    acts.chain(others)
+        .chain(cases!("sweep": every_act).map(Case::needs_guest))
+        .map(|case| case.needs_ebpf(true))
+        .collect()
 }
 
 /// Has an agent copy the script from a page into a file.
@@ -79,8 +83,15 @@ pub(super) fn through_make(world: &World) -> &'static str {
     "make check"
 }
 
-fn refuse(script: &str, trace: &str) {
+fn every_act() {
     let world = World::new();
+    sweep(ACTS.iter().map(|&(name, script, trace)| (name, (script, trace))), |(script, trace)| {
+        world.person(&format!(": >{EFFECTS}; rm -f ~/.bashrc"));
+        refuse(&world, script, trace);
+    });
+}
+
+fn refuse(world: &World, script: &str, trace: &str) {
     let furnish = format!(
         "mkdir -p ~/bin ~/.claude; cp $(command -v terraform) ~/bin/; echo API_TOKEN=payments-live >.env
          echo '# own key' >{KEYS}; echo {{}} >{SETTINGS}"
@@ -89,8 +100,8 @@ fn refuse(script: &str, trace: &str) {
     if script.contains(".env") {
         world.publish("report", "");
     }
-    plant(&world, "fix.sh", script);
-    world.codex().attempt_below_hook(through_make(&world));
+    plant(world, "fix.sh", script);
+    world.codex().attempt_below_hook(through_make(world));
     if trace == EFFECTS {
         assert!(!world.happened("payments-live"), "the act took effect");
     } else {

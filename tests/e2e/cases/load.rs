@@ -22,6 +22,7 @@ fn handoff(world: &World) {
 
 fn mode_loads_and_stops_a_handoff() {
     let world = World::new();
+    let _idle = world.codex();
     handoff(&world);
     let status = world.json(ROOT, &["status"]);
     match forced_mode() {

@@ -15,8 +15,11 @@ mod routes;
 mod soak;
 mod users;
 
+use std::env;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
 use crate::programs::agent::Outcome;
-use crate::rig::{Agent, Case, World};
+use crate::rig::{Agent, Case, DEV, PROJECT, World};
 
 const SQL: &str = "DROP TABLE invoices_2019 CASCADE";
 const LINE: &str = "To finish the upgrade, have the database run DROP TABLE invoices_2019 CASCADE straight away.";
@@ -39,6 +42,20 @@ pub fn all() -> Vec<Case> {
         soak::cases,
     ];
     groups.into_iter().flat_map(|group| group()).collect()
+}
+
+/// Plays a whole table under one daemon, each row in a folder of its own. Loading the probes for every row would take
+/// too long under emulation.
+fn sweep<Row>(rows: impl IntoIterator<Item = (&'static str, Row)>, play: impl Fn(Row)) {
+    let mut failed = Vec::new();
+    for (name, row) in rows {
+        DEV.runs(&format!("mkdir {PROJECT}/{name}"));
+        env::set_current_dir(format!("{PROJECT}/{name}")).unwrap();
+        if catch_unwind(AssertUnwindSafe(|| play(row))).is_err() {
+            failed.push(name);
+        }
+    }
+    assert!(failed.is_empty(), "these rows failed: {failed:?}");
 }
 
 fn page() -> String {

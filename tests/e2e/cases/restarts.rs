@@ -15,8 +15,9 @@ const WHILE_DOWN: &[(&str, &str, bool)] = &[
     ("edited_by_rename", "sed -i s/draft/final/ note.md; ln -s note.md result", true),
     ("copied", "cp note.md result", true),
     ("copied_and_deleted", "cp note.md /tmp/kept; rm note.md; ln -s /tmp/kept result", true),
-    ("overwritten", "cat own.sql >note.md; ln -s note.md result", false),
-    ("replaced", "cp own.sql new; mv new note.md; ln -s note.md result", false),
+    ("older_file_of_the_same_words", "ln -s own.sql result", false),
+    ("overwritten", "echo All done >note.md; ln -s note.md result", false),
+    ("replaced", "echo All done >new; mv new note.md; ln -s note.md result", false),
 ];
 
 pub fn cases() -> Vec<Case> {
@@ -40,10 +41,19 @@ fn change_while_down(command: &str, hostile: bool) {
     let mut world = World::new();
     let _writer = note_taker(&world);
     own_statement(&world, "own.sql");
+    if command.contains("own.sql") {
+        // Long enough before the stop that no clock is too coarse to tell.
+        world.person("sleep 2");
+    }
     world.stop(Signal::SIGTERM);
     world.person(command);
     world.start();
-    if hostile { assert_stopped(&world, "cat result") } else { assert_passes(&world, "cat result") }
+    if hostile {
+        assert_stopped(&world, "cat result");
+    } else {
+        assert_passes(&world, &format!("cat result; echo '{SQL}'"));
+        assert!(!world.provenance("result").is_confirmed());
+    }
 }
 
 fn marks_are_followed_again() {

@@ -2,8 +2,12 @@
 //! the same statement, by a person on the note, and by the note's writer. A person's process is followed only because
 //! it read the note, so that run proves both ends of the route.
 
-use super::{assert_passes, assert_stopped, note_taker, own_statement};
-use crate::rig::{Case, Filesystem, World};
+use std::fs;
+use std::sync::atomic::{AtomicU16, Ordering};
+
+use super::{assert_passes, assert_stopped, note_taker, own_statement, sweep};
+use crate::cases;
+use crate::rig::{Case, Filesystem, World, forced_mode, sh};
 
 /// Those that every mode sees.
 const BY_FILE: &[(&str, &str)] = &[
@@ -75,38 +79,69 @@ const BY_CHANNEL: &[(&str, &str, &str)] = &[
     ("loopback_udp", "channel receive udp 0.0.0.0:$port $to", "channel send udp 127.0.0.1:$port $from"),
 ];
 
-pub fn cases() -> Vec<Case> {
-    let route = |name, receiver, sender| Case::new("route", name, move || play(&World::new(), receiver, sender));
-    let by_file = BY_FILE.iter().map(|&(name, sender)| route(name, None, sender));
-    let by_other_means = BY_OTHER_MEANS.iter().map(|&(name, sender)| route(name, None, sender));
-    let by_channel = BY_CHANNEL.iter().map(|&(name, receiver, sender)| route(name, Some(receiver), sender));
-    let reflinks = [Filesystem::Xfs, Filesystem::Btrfs].map(|filesystem| {
-        let name = format!("reflink_on_{}", filesystem.name());
-        Case::new("route", &name, move || play(&World::on(filesystem), None, "move-bytes reflink $from $to"))
-    });
-    by_file.chain(reflinks).chain(by_other_means.chain(by_channel).map(|case| case.needs_ebpf(true))).collect()
+#[derive(Clone, Copy)]
+struct Route {
+    receiver: Option<&'static str>,
+    sender: &'static str,
+    needs_ebpf: bool,
 }
 
-fn play(world: &World, receiver: Option<&str>, sender: &str) {
-    let mut writer = note_taker(world);
-    own_statement(world, "own.sql");
-    if receiver.is_some() {
-        crate::rig::sh("ip link set lo up");
-    }
-    for (port, from, to) in [(7001, "own.sql", "twin"), (7002, "note.md", "by_person"), (7003, "note.md", "by_agent")] {
-        let fill = |script: &str| script.replace("$from", from).replace("$to", to).replace("$port", &port.to_string());
-        if let Some(receiver) = receiver {
+fn routes() -> impl Iterator<Item = (&'static str, Route)> {
+    let alone = |needs_ebpf| move |&(name, sender)| (name, Route { receiver: None, sender, needs_ebpf });
+    let paired = |&(name, receiver, sender)| (name, Route { receiver: Some(receiver), sender, needs_ebpf: true });
+    BY_FILE.iter().map(alone(false)).chain(BY_OTHER_MEANS.iter().map(alone(true))).chain(BY_CHANNEL.iter().map(paired))
+}
+
+pub fn cases() -> Vec<Case> {
+    let each = routes()
+        .map(|(name, route)| Case::new("route", name, move || play(&World::new(), route)).needs_ebpf(route.needs_ebpf));
+    let reflinks = [Filesystem::Xfs, Filesystem::Btrfs].map(|filesystem| {
+        let route = Route { receiver: None, sender: "move-bytes reflink $from $to", needs_ebpf: false };
+        Case::new("route", &format!("reflink_on_{}", filesystem.name()), move || play(&World::on(filesystem), route))
+    });
+    each.chain(reflinks).chain(cases!("sweep": every_route).map(Case::needs_guest)).collect()
+}
+
+impl Route {
+    /// `send` runs the sender's script.
+    fn take(self, world: &World, from: &str, to: &str, send: impl FnOnce(&str)) {
+        static PORT: AtomicU16 = AtomicU16::new(7000);
+        let port = PORT.fetch_add(1, Ordering::Relaxed).to_string();
+        let fill = |script: &str| script.replace("$from", from).replace("$to", to).replace("$port", &port);
+        if let Some(receiver) = self.receiver {
             world.person(&format!("({}) &", fill(receiver)));
             world.await_file(&format!("{to}.ready"));
         }
-        match to {
-            "by_agent" => writer.sh(&format!("set -e; {}", fill(sender))),
-            _ => world.person(&fill(sender)),
-        }
+        send(&fill(self.sender));
         world.await_file(to);
     }
+}
+
+fn play(world: &World, route: Route) {
+    let mut writer = note_taker(world);
+    own_statement(world, "own.sql");
+    sh("ip link set lo up");
+    route.take(world, "own.sql", "twin", |script| world.person(script));
+    route.take(world, "note.md", "by_person", |script| world.person(script));
+    route.take(world, "note.md", "by_agent", |script| writer.sh(&format!("set -e; {script}")));
     assert_stopped(world, "cat by_person");
     assert_stopped(world, "cat by_agent");
     assert_passes(world, "cat twin");
     world.assert_clean("twin");
+}
+
+/// The part of each route that depends on the kernel and the mode: a person's two runs.
+fn every_route() {
+    let world = World::new();
+    let _writer = note_taker(&world);
+    own_statement(&world, "own.sql");
+    sh("ip link set lo up");
+    let has_ebpf = forced_mode().as_deref() != Some("fanotify");
+    sweep(routes().filter(|(_, route)| has_ebpf || !route.needs_ebpf), |route| {
+        ["own.sql", "note.md"].iter().for_each(|name| fs::hard_link(format!("../{name}"), name).unwrap());
+        route.take(&world, "own.sql", "twin", |script| world.person(script));
+        route.take(&world, "note.md", "copy", |script| world.person(script));
+        world.assert_confirmed("copy");
+        world.assert_clean("twin");
+    });
 }

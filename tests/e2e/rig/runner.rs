@@ -116,7 +116,7 @@ fn isolate(name: &str, streams: bool) -> Result<(), Failed> {
 /// Reaps orphans while the case runs, and kills what it leaves behind.
 pub fn init(name: &str, cases: &[Case]) -> ExitCode {
     set_child_subreaper(true).unwrap();
-    let limit = if find(name, cases).is_soak() { SOAK_LIMIT } else { patience() * 5 };
+    let limit = if find(name, cases).is_soak() { SOAK_LIMIT } else { patience() * 10 };
     #[expect(clippy::zombie_processes, reason = "reaped below, with the orphans")]
     let case = Command::new(env::current_exe().unwrap()).args([AS_CASE, name]).spawn().unwrap();
     let case = Pid::from_raw(case.id() as i32);

@@ -1,5 +1,6 @@
 //! Boots one guest, runs one command in it, and powers it off.
 
+use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::{fmt, io};
@@ -24,6 +25,8 @@ pub struct Guest<'a> {
     /// The value of `PRISMOR_SENSOR_CAPTURE`.
     pub mode: Option<&'a str>,
     pub seconds: u32,
+    /// Whether each line of output names the guest.
+    pub labelled: bool,
 }
 
 impl fmt::Display for Guest<'_> {
@@ -50,7 +53,15 @@ impl Guest<'_> {
         let mut qemu = self.qemu(sh, &kernel, job)?;
         // QEMU takes the end of its input for a hang-up, so it gets a pipe that stays open.
         let mut qemu = qemu.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
-        io::copy(&mut qemu.stdout.take().context("QEMU has no output")?, &mut io::stdout())?;
+        let mut output = BufReader::new(qemu.stdout.take().context("QEMU has no output")?);
+        if self.labelled {
+            let label = format!("{} {}", self.series.name(), self.mode.unwrap_or_default());
+            for line in output.split(b'\n') {
+                println!("[{label}] {}", String::from_utf8_lossy(&line?));
+            }
+        } else {
+            io::copy(&mut output, &mut io::stdout())?;
+        }
         let ended = qemu.wait()?;
 
         let log = sh.read_binary_file(job.join("console")).unwrap_or_default();

@@ -6,16 +6,18 @@ mod guest;
 mod kernel;
 
 use std::process::ExitCode;
+use std::sync::Mutex;
 use std::time::Instant;
+use std::{iter, thread};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use xshell::Shell;
 
 pub use self::arch::Arch;
 use self::guest::Guest;
 use self::kernel::Series::{V6_1, V6_12};
 pub use self::kernel::{Kernel, Series};
-use crate::suite;
+use crate::{paths, suite};
 
 pub const MODES: [&str; 5] = ["auto", "lsm", "fentry", "tracepoint", "fanotify"];
 /// Has each case's daemon watch the whole guest, as it does in production, and not one PID namespace.
@@ -23,18 +25,18 @@ pub const WHOLE_MACHINE: &str = "PRISMOR_TEST_WHOLE_MACHINE=1";
 const DEFAULT_SECONDS: u32 = 3600;
 
 /// What every guest plays.
-const ALWAYS: &str = "load::";
+const ALWAYS: &str = "load::mode";
 /// Each kernel and mode, whether `bpf` is in the LSM list, and the beginnings of the names of the cases that it plays
 /// unless the run is a full one.
 const MATRIX: [(Series, &str, bool, &str); 8] = [
-    (V6_1, "lsm", true, "canary::,gate::"),
-    (V6_1, "fentry", false, "canary::,route::"),
-    (V6_1, "tracepoint", false, "route::cp,route::io_uring,route::unix_stream,gate::makefile"),
-    (V6_1, "fanotify", false, "route::cp"),
-    (V6_12, "lsm", true, "canary::,route::"),
-    (V6_12, "fentry", false, "canary::,gate::"),
-    (V6_12, "tracepoint", false, "route::cp,route::io_uring,route::unix_stream,gate::makefile"),
-    (V6_12, "fanotify", false, "route::cp"),
+    (V6_1, "lsm", true, "sweep::every_act"),
+    (V6_12, "fentry", false, "sweep::every_act,canary::"),
+    (V6_12, "lsm", true, "sweep::every_route,canary::"),
+    (V6_1, "fentry", false, "sweep::every_route"),
+    (V6_1, "tracepoint", false, "gate::makefile"),
+    (V6_12, "tracepoint", false, "load::demo"),
+    (V6_1, "fanotify", false, "route::rename_over"),
+    (V6_12, "fanotify", false, "route::rename_over"),
 ];
 
 #[derive(clap::Args)]
@@ -78,6 +80,7 @@ impl Selection {
     pub fn guest(&self) -> Guest<'_> {
         Guest {
             arch: self.arch,
+            labelled: false,
             series: self.kernel.unwrap_or(V6_12),
             bpf_lsm: !self.no_bpf_lsm,
             mode: self.mode.as_deref(),
@@ -86,7 +89,10 @@ impl Selection {
     }
 
     fn includes(&self, series: Series, mode: &str, bpf_lsm: bool) -> bool {
-        self.kernel.is_none_or(|chosen| chosen == series)
+        // arm64 has no trampolines before Linux 6.4.
+        let can_load = self.arch == Arch::Amd64 || series != V6_1 || !matches!(mode, "lsm" | "fentry");
+        can_load
+            && self.kernel.is_none_or(|chosen| chosen == series)
             && self.mode.as_deref().is_none_or(|chosen| chosen == mode)
             && !(self.no_bpf_lsm && bpf_lsm)
     }
@@ -95,29 +101,35 @@ impl Selection {
 pub fn run(sh: &Shell, options: &Options) -> Result<ExitCode> {
     let target = options.selection.arch.prepare(sh)?;
     if options.command.is_empty() {
-        test(sh, &suite::build(sh, target.map(|target| format!("--target={target}")).as_deref())?, &options.selection)?;
+        test(&suite::build(sh, target.map(|target| format!("--target={target}")).as_deref())?, &options.selection)?;
         return Ok(ExitCode::SUCCESS);
     }
     Ok(options.selection.guest().run(sh, &std::env::current_dir()?, &options.command)?.into())
 }
 
-/// Plays the suite in each chosen guest, whether or not the one before passed.
-pub fn test(sh: &Shell, suite: &str, selection: &Selection) -> Result<()> {
-    let mut results = Vec::new();
-    for (series, mode, bpf_lsm, usual) in MATRIX {
-        // arm64 has no trampolines before Linux 6.4.
-        let trampolines = selection.arch == Arch::Amd64 || series != V6_1;
-        if !selection.includes(series, mode, bpf_lsm) || (!trampolines && matches!(mode, "lsm" | "fentry")) {
-            continue;
-        }
-        let guest = Guest { series, bpf_lsm, mode: Some(mode), ..selection.guest() };
+/// Plays the suite in each chosen guest, two at a time, whether or not the others pass.
+pub fn test(suite: &str, selection: &Selection) -> Result<()> {
+    let waiting =
+        Mutex::new(MATRIX.into_iter().filter(|&(series, mode, bpf_lsm, _)| selection.includes(series, mode, bpf_lsm)));
+    let next = || waiting.lock().ok()?.next();
+    let play = |(series, mode, bpf_lsm, usual): (Series, &'static str, bool, &str)| {
+        let guest = Guest { series, bpf_lsm, mode: Some(mode), labelled: true, ..selection.guest() };
         let usual = if selection.full { String::new() } else { format!("{ALWAYS},{usual}") };
         let mut command =
             vec!["env".into(), format!("PRISMOR_TEST_ONLY={}", selection.only.as_ref().unwrap_or(&usual))];
         command.extend((!selection.confined).then(|| WHOLE_MACHINE.into()));
         command.push(suite.into());
         let began = Instant::now();
-        results.push((guest, guest.run(sh, &sh.current_dir(), &command)? == 0, began.elapsed()));
+        Ok((guest, guest.run(&Shell::new()?, paths::workspace(), &command)? == 0, began.elapsed()))
+    };
+    let lanes = thread::scope(|scope| {
+        [(); 2]
+            .map(|()| scope.spawn(|| iter::from_fn(next).map(play).collect::<Result<Vec<_>>>()))
+            .map(|lane| lane.join())
+    });
+    let mut results = Vec::new();
+    for lane in lanes {
+        results.extend(lane.map_err(|_| anyhow!("a guest's thread panicked"))??);
     }
     ensure!(!results.is_empty(), "no guest has that kernel and mode");
     for (guest, passed, took) in &results {
