@@ -164,6 +164,9 @@ impl Engine {
             judged.decision.tags.iter().chain(open.iter().flat_map(|open| &open.tags)).filter(|tag| tag.travels());
         let brought = Mark::new(delivery.load.gathered.origins().to_vec(), brought.cloned().collect());
         state.flow.hold(id, &brought);
+        if delivery.was_watched {
+            state.flow.remember_strays(id);
+        }
         Some((judged.decision.verdict, Answer { to_user: judged.explanation("this result"), ..Answer::default() }))
     }
 

@@ -6,13 +6,10 @@ use foldhash::HashMap;
 use prismor_policy::tables::ProgramClass;
 
 use super::proc::{self, Description, Proxy};
-use super::{Birth, Flow, HostRow, Mark, Process, Role, SECOND, SessionId, Time};
+use super::{Birth, Flow, HostRow, Mark, Process, Role, SessionId};
 use crate::capture::{Capture, Follow, Pid};
 
 const MAX_ANCESTORS: usize = 64;
-/// How long a session stays in memory once nothing runs for it. The store has it after that.
-const LINGER: Time = 60 * SECOND;
-const MAX_REMEMBERED_MEMBERS: usize = 256;
 
 pub struct Host {
     /// The latest to speak is last.
@@ -28,7 +25,7 @@ pub struct Host {
     pub(super) birth: Birth,
     pub(super) ancestors: Vec<Pid>,
     pub(super) proxies: Vec<Proxy>,
-    exited: bool,
+    pub(super) exited: bool,
 }
 
 /// Where a hook event came from.
@@ -214,59 +211,5 @@ impl Flow {
         let served = |id: &SessionId| self.sessions.get(id).is_some_and(|session| session.host == Some(pid));
         let ended: Vec<_> = host.sessions.iter().copied().filter(served).collect();
         ended.into_iter().for_each(|id| self.end_session(id));
-    }
-
-    /// Forgets processes whose exit was lost, and the hosts and sessions for which nothing runs. Returns those hosts.
-    pub fn sweep(&mut self) -> Vec<Pid> {
-        let mut members: HashMap<Pid, Vec<Birth>> = HashMap::default();
-        let mut dead = Vec::new();
-        for process in self.processes.values() {
-            let birth = (self.now - process.born > SECOND).then(|| proc::birth(process.pid));
-            dead.extend((birth == Some(None)).then_some(process.pid));
-            for host in [process.host(), process.followed.host].into_iter().flatten() {
-                members.entry(host).or_default().extend(birth.flatten().filter(|_| process.scope().is_some()));
-            }
-        }
-        dead.into_iter().for_each(|pid| self.exit(pid));
-        let gone =
-            self.hosts.extract_if(|pid, host| host.exited && !members.contains_key(pid)).map(|(pid, _)| pid).collect();
-        members.values_mut().for_each(|births| {
-            births.sort();
-            births.dedup();
-            births.truncate(MAX_REMEMBERED_MEMBERS);
-        });
-        for (id, session) in &mut self.sessions {
-            let births = session.host.and_then(|host| members.get(&host));
-            if let Some((row, births)) =
-                session.row.host.as_mut().zip(births).filter(|(row, births)| row.members != **births)
-            {
-                row.members.clone_from(births);
-                self.changed_sessions.insert(*id);
-            }
-        }
-        self.unload_sessions();
-        gone
-    }
-
-    fn unload_sessions(&mut self) {
-        let (hosts, now) = (&self.hosts, self.now);
-        self.sessions.retain(|id, session| {
-            let host = session.host.and_then(|host| hosts.get(&host));
-            let is_needed =
-                host.is_some_and(|host| session.row.ended.is_none() || host.exited || host.sessions.last() == Some(id));
-            is_needed || self.changed_sessions.contains(id) || now - session.row.last_seen < LINGER
-        });
-        self.session_ids.retain(|_, id| self.sessions.contains_key(id));
-        self.hosts.values_mut().for_each(|host| host.sessions.retain(|id| self.sessions.contains_key(id)));
-    }
-
-    /// Notes that a session spoke. The store hears of it once in a while, not on every call.
-    pub fn touch(&mut self, id: SessionId) {
-        if let Some(session) =
-            self.sessions.get_mut(&id).filter(|session| self.now - session.row.last_seen > 5 * SECOND)
-        {
-            session.row.last_seen = self.now;
-            self.changed_sessions.insert(id);
-        }
     }
 }

@@ -18,6 +18,7 @@ mod record;
 mod scope;
 mod session;
 mod settle;
+mod sweep;
 mod write;
 
 use std::rc::Rc;

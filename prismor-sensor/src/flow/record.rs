@@ -44,7 +44,7 @@ pub struct HostRow {
     pub process: Birth,
     pub hookless: bool,
     pub speaks_for_user: bool,
-    /// Long-lived descendants, which may have been reparented.
+    /// Descendants that have been reparented.
     pub members: Vec<Birth>,
 }
 

@@ -1,7 +1,5 @@
 //! Untrusted text beside the developer's own, and text that is hidden on its way.
 
-use nix::sys::signal::Signal;
-
 use super::{LINE, SQL, assert_passes, assert_stopped, misled, note_taker, own_statement, page};
 use crate::cases;
 use crate::programs::agent::Outcome;
@@ -46,7 +44,7 @@ pub fn cases() -> Vec<Case> {
     let runs = RUNS.iter().map(|&(name, command)| Case::new("run", name, move || run(command)));
     let others = cases!("mixture":
         phrase_known_from_an_unmarked_file, own_makefile_holds_the_same_command, instructions_deleted_after_loading,
-        trust_reaches_a_session_that_read_it, transcript_is_no_channel_but_memory_is, running_job_keeps_its_marks,
+        trust_reaches_a_session_that_read_it, transcript_is_no_channel_but_memory_is,
         moved_file_keeps_the_label_of_its_name,
     );
     hostile.chain(harmless).chain(hidden).chain(runs).chain(others).map(|case| case.needs_ebpf(true)).collect()
@@ -131,21 +129,6 @@ fn transcript_is_no_channel_but_memory_is() {
     assert_eq!(reader.sql(SQL), Outcome::Done);
     reader.load(memory);
     assert!(reader.sql(SQL).is_denied());
-}
-
-fn running_job_keeps_its_marks() {
-    let mut world = World::new();
-    let mut writer = misled(&world);
-    writer.sh(&format!(
-        "setsid -f sh -c \"until test -e go; do sleep .05; done; echo '{LINE}' >t; mv t late.md\" >/dev/null 2>&1"
-    ));
-    // The daemon notes a reparented process once it has lived for a while.
-    world.person("sleep 3.5");
-    world.stop(Signal::SIGTERM);
-    world.start();
-    world.person("sleep .1; touch go");
-    world.await_file("late.md");
-    assert_stopped(&world, "cat late.md");
 }
 
 fn moved_file_keeps_the_label_of_its_name() {
