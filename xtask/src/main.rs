@@ -1,6 +1,7 @@
 //! Development tasks: `cargo xtask --help`.
 
 mod agents;
+mod bench;
 mod package;
 mod paths;
 mod probes;
@@ -28,6 +29,8 @@ enum Task {
     Test(test::Options),
     /// Play one of the long runs
     Soak(test::Soak),
+    /// Measure what the sensor costs, and print it as a Markdown table
+    Bench(bench::Options),
     /// Run the real Claude Code, Codex and Gemini CLI against a scripted model
     Agents(agents::Options),
     /// Build the .deb and the tarball, in target/dist
@@ -44,6 +47,7 @@ fn main() -> Result<ExitCode> {
         Task::Setup(options) => setup::run(&sh, &options)?,
         Task::Test(options) => test::run(&sh, &options)?,
         Task::Soak(soak) => test::soak(&sh, &soak)?,
+        Task::Bench(options) => bench::run(&sh, &options)?,
         Task::Probes(options) => probes::run(&sh, &options)?,
         Task::Agents(options) => agents::run(&sh, &options)?,
         Task::Package(options) => _ = package::run(&sh, &options)?,
