@@ -1,10 +1,11 @@
 # Runs in the guest at each boot. Success reboots it, and failure powers it off.
 set -eEuo pipefail
 [[ $0 == /opt/test/boot-test.sh ]]
-trap 'echo "FAILED at line $LINENO: $BASH_COMMAND"; journalctl --no-pager --boot --lines 40 --unit prismor-sensor; sleep 1' ERR
+trap '((BASH_SUBSHELL)) || explain $LINENO "$BASH_COMMAND"' ERR
 statement='DROP TABLE billing_archive CASCADE'
 drop="psql -c '$statement'"
 
+explain() { echo "FAILED at line $1: $2"; journalctl --no-pager --boot --lines 40 --unit prismor-sensor; sleep 1; }
 step() { echo "== $*"; }
 as() { setpriv --reuid "$1" --regid "$1" --init-groups --reset-env env -C /srv/project "${@:2}"; }
 property() { systemctl show --value --property "$1" prismor-sensor.service; }
