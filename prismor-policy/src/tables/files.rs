@@ -111,7 +111,7 @@ impl Tables {
 
     /// What changing this file amounts to, if it is protected in anyone's home or in any project.
     pub(crate) fn protection(&self, path: &Path, place: &Place) -> Option<Category> {
-        if path.extension().is_some_and(|extension| extension == "sample") {
+        if is_sample(path) {
             return None;
         }
         let other_home = || Some(path.strip_prefix("/home").ok()?.iter().skip(1).collect::<PathBuf>());
@@ -171,4 +171,10 @@ impl Tables {
 
 pub(super) fn bytes(path: &Path) -> &[u8] {
     path.as_os_str().as_encoded_bytes()
+}
+
+/// Git writes these into every new repository's hooks, and never runs them.
+pub fn is_sample(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension == "sample")
+        && path.parent().is_some_and(|parent| parent.ends_with("hooks"))
 }

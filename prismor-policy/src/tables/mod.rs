@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::words::wildcard;
 pub use self::{
     commands::{CommandRule, Targets},
-    files::FileClass,
+    files::{FileClass, is_sample},
     programs::{Program, ProgramClass},
     words::Words,
 };

@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use prismor_policy::action::{Analysis, Destination, InputRole, is_local};
 use prismor_policy::decide::{self, Facts, Phase};
-use prismor_policy::tables::{Place, ProgramClass};
+use prismor_policy::tables::{self, Place, ProgramClass};
 use prismor_policy::tag::{Tag, TagSet, labels};
 
 use super::Gate;
@@ -124,6 +124,10 @@ impl Gate {
     }
 
     async fn change(&self, actor: &Actor, path: &Path) -> Option<Verdict> {
+        // The kernel holds all that is under a protected directory, git's sample hooks included.
+        if tables::is_sample(path) {
+            return None;
+        }
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let steer = self.steer(actor, &Analysis::default()).await;
         if steer.is_none() && actor.call.as_ref().is_some_and(|call| call.tags.contains(Tag::CRITICAL_ACTION)) {
