@@ -49,6 +49,7 @@ layout! {
         task_mm: "task_struct.mm",
         task_signal: "task_struct.signal",
         task_parent: "task_struct.real_parent",
+        task_traced: "task_struct.ptrace",
         task_handlers: "task_struct.sighand",
         handlers_actions: "sighand_struct.action",
         signal_pids: "signal_struct.pids",

@@ -51,7 +51,7 @@ pub static ARMED: HashMap<u32, u32> = HashMap::with_max_entries(1 << 12, BPF_F_N
 #[map]
 pub static PROTECTED: HashMap<u64, u32> = HashMap::with_max_entries(1 << 16, BPF_F_NO_PREALLOC);
 #[map]
-pub static VERDICTS: LruHashMap<u64, u32> = LruHashMap::with_max_entries(1 << 12, 0);
+pub static VERDICTS: LruHashMap<u64, u32> = LruHashMap::with_max_entries(1 << 14, 0);
 /// The processes that a probe stopped, for whoever must continue them if the holder dies.
 #[map]
 pub static STOPPED: HashMap<u32, u32> = HashMap::with_max_entries(1 << 12, BPF_F_NO_PREALLOC);

@@ -76,18 +76,22 @@ extern "C" fn judge_read(file: u64) -> u32 {
     }
     object.locate(file);
     let outcome = report(Kind::READ, &object, watched);
+    let acquaintance = mix(!pair, watched.into());
+    let hops = if seen::contains(acquaintance) { stamp.hops } else { 0 };
+    let news = if outcome == DROPPED || hops >= MAX_HOPS { OLD } else { learn(process, &object, hops as u8) };
+    // Last, so that no other thread skips this read while the process's writes are still old.
     if outcome != LOST {
         seen::insert(fingerprint);
     }
-    let acquaintance = mix(!pair, watched.into());
-    let hops = if seen::contains(acquaintance) { stamp.hops } else { 0 };
-    if outcome == DROPPED || hops >= MAX_HOPS {
-        return OLD;
-    }
-    if hops == 0 {
+    if news != OLD && hops == 0 {
         seen::insert(acquaintance);
     }
-    process.hops = if process.has_passed_on { hops as u8 } else { process.hops.min(hops as u8) };
+    news
+}
+
+#[inline(always)]
+fn learn(process: &mut Process, object: &Object, hops: u8) -> u32 {
+    process.hops = if process.has_passed_on { hops } else { process.hops.min(hops) };
     process.has_passed_on = false;
     process.reads += 1;
     if object.is_network() {

@@ -88,8 +88,8 @@ pub fn name() -> [u64; 2] {
     peek(load::<u64>(typed() + at!(task_leader)) + at!(task_name))
 }
 
-/// Whether the parent acts when this process stops: a shell with job control would put it in the background, and
-/// `sudo` and its like would stop themselves, with nobody to continue them.
+/// Whether the parent acts when this process stops: a shell with job control would put it in the background, a
+/// debugger would halt, and `sudo` and its like would stop themselves, with nobody to continue them.
 #[unsafe(no_mangle)]
 #[inline(never)]
 pub extern "C" fn parent_minds_stops() -> u32 {
@@ -102,7 +102,7 @@ pub extern "C" fn parent_minds_stops() -> u32 {
     let relays = [b"sudo\0\0\0\0", b"sudo-rs\0", b"su\0\0\0\0\0\0", b"runuser\0", b"nsenter\0", b"script\0\0"];
     let is_relay =
         relays.map(|relay| u64::from_le_bytes(*relay)).into_iter().any(|relay| relay == u64::from_le_bytes(name));
-    (controls_jobs || is_relay).into()
+    (controls_jobs || is_relay || peek::<u32>(current() + at!(task_traced)) != 0).into()
 }
 
 #[inline(always)]
