@@ -25,7 +25,7 @@ pub enum Phase {
     Kernel,
     /// A prompt on its way to the agent.
     Input,
-    /// The agent's answer on its way out.
+    /// The agent's answer, which hooks hear of only once it has been given.
     Output,
 }
 
@@ -142,7 +142,11 @@ pub fn decide(policy: &Policy, agent: &str, ledger: &Ledger, facts: &Facts) -> D
     };
     let violation = policy.ifc().and_then(|ifc| ifc.violation(facts));
     let cause = violation.map(Cause::Clearance).or_else(|| rule.map(|rule| Cause::completing(rule, &tags, ledger)));
-    let hit = cause.map(|cause| Hit { cause, mode: policy.mode(agent), preventable: facts.phase != Phase::After });
+    let hit = cause.map(|cause| Hit {
+        cause,
+        mode: policy.mode(agent),
+        preventable: !matches!(facts.phase, Phase::After | Phase::Output),
+    });
     let verdict = hit.as_ref().map_or(Verdict::Allow, |hit| verdict(hit, facts));
     Decision { tags, verdict, hit, recorded: verdict != Verdict::Deny }
 }

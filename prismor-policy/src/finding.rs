@@ -16,7 +16,7 @@ use crate::tag::{self, TagSet};
 pub struct Hit {
     pub cause: Cause,
     pub mode: Mode,
-    /// False for a result, which comes when the call has already run.
+    /// False for a result or an answer, which come too late to be stopped.
     pub preventable: bool,
 }
 

@@ -43,6 +43,11 @@ impl Tag {
         Self::within("possible.", Self::UNTRUSTED_CONTENT)
     }
 
+    /// A person has set this file's labels, so those of its path do not apply.
+    pub fn relabelled() -> Self {
+        Self("provenance.relabelled".into())
+    }
+
     pub fn third_party() -> Self {
         Self("third_party".into())
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use prismor_policy::decide::Verdict::{Allow, Deny};
+use prismor_policy::decide::Verdict::{Allow, Deny, Warn};
 use prismor_policy::ifc::{Lattice, LatticeError};
 
 use super::*;
@@ -114,7 +114,7 @@ fn every_kind_of_sink_is_checked() {
         (sending("internal", write("/srv/www/staff/../index.html")), Deny),
         (sending("internal", write("/srv/www/staff/index.html")), Allow),
         (sending("internal", output()), Allow),
-        (sending("confidential", output()), Deny),
+        (sending("confidential", output()), Warn),
     ] {
         let mut session = Session::under(IFC, &[]);
         let decision = session.judge(&facts);

@@ -18,7 +18,7 @@ pub struct Trust {
     /// A file that you own, or `origin:N` as a denial prints it
     #[arg(value_name = "PATH|ORIGIN")]
     subject: OsString,
-    /// Give the file these labels in place of those that flowed into it, and leave its other marks
+    /// Give the file these labels in place of its own, and leave its other marks
     #[arg(long, value_name = "LABEL")]
     label: Vec<String>,
     /// Print JSON

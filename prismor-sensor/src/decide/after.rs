@@ -12,6 +12,7 @@ use prismor_policy::tables::Place;
 use prismor_policy::tag::{Tag, TagSet};
 
 use super::before::call_text;
+use super::state::Setting;
 use super::{Engine, Lane, PATIENCE, State, Verdicts};
 use crate::agents::Answer;
 use crate::capture::Mode;
@@ -120,12 +121,7 @@ impl Engine {
     ) -> Option<(Verdict, Answer)> {
         let lessons = self.state().flow.lessons_of(id);
         self.settle(lessons, PATIENCE / 4).await;
-        let (rules, home, agent) = self
-            .state()
-            .flow
-            .sessions
-            .get(&id)
-            .map(|session| (session.rules.clone(), session.home.clone(), session.row.key.agent.clone()))?;
+        let Setting { rules, home, agent } = self.state().setting(id)?;
         let delivery = self.state().delivery(id, &call.kind, open.as_deref(), result.is_empty());
         let analysis = match &call.kind {
             ToolKind::Shell { .. } if delivery.was_watched && delivery.load.whole.is_empty() => Default::default(),
@@ -160,9 +156,14 @@ impl Engine {
         facts.flow = state.flow_tags(id, &delivery.load.gathered, is_confirmed);
         let judged = state.judge(id, facts, None, Verdicts::All)?;
         state.report_crossings(id, &call.name, open.as_ref().map_or(&[], |open| &open.named));
-        let brought =
-            judged.decision.tags.iter().chain(open.iter().flat_map(|open| &open.tags)).filter(|tag| tag.travels());
-        let brought = Mark::new(delivery.load.gathered.origins().to_vec(), brought.cloned().collect());
+        // A file that a command names reaches the model only if the kernel saw it get there.
+        let of_call = open.iter().filter(|_| !delivery.was_watched).flat_map(|open| &open.tags);
+        let mut brought = Mark::of_tags(judged.decision.tags.iter().chain(of_call).cloned());
+        brought.add(&delivery.load.gathered);
+        if delivery.was_watched {
+            let by_name = Facts { tool: call.name.clone(), ..Facts::default() };
+            brought.add(&Mark::of_tags(rules.policy.classify(&agent, &by_name).tags));
+        }
         state.flow.hold(id, &brought);
         if delivery.was_watched {
             state.flow.remember_strays(id);

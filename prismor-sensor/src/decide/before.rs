@@ -10,6 +10,7 @@ use prismor_policy::decide::{Facts, Phase, Verdict};
 use prismor_policy::tables::Place;
 use prismor_policy::tag::{Tag, TagSet, labels};
 
+use super::state::Setting;
 use super::{Engine, Peer, State, Verdicts};
 use crate::agents::Answer;
 use crate::flow::{Call, Command, Load, SessionId};
@@ -51,12 +52,7 @@ impl Engine {
         call: &ToolCall,
         call_id: String,
     ) -> Option<(Verdict, Answer)> {
-        let (rules, home, agent) = self
-            .state()
-            .flow
-            .sessions
-            .get(&id)
-            .map(|session| (session.rules.clone(), session.home.clone(), session.row.key.agent.clone()))?;
+        let Setting { rules, home, agent } = self.state().setting(id)?;
         let mut analysis = rules.tables.analyse(call, &Place { cwd, home: &home });
         let inputs = self.read_inputs(id, peer, &call.name, &analysis.inputs, cwd).await;
         analysis.acts.extend(inputs.acts);

@@ -2,8 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use prismor_policy::decide::{Facts, Phase, Verdict};
-use prismor_policy::tag::Tag;
+use prismor_policy::action::Analysis;
+use prismor_policy::decide::{Phase, Verdict};
+use prismor_policy::tag::{Tag, TagSet};
 
 use super::before::call_id;
 use super::{Engine, Peer, State, Verdicts};
@@ -63,6 +64,19 @@ impl State {
         let mut tags = self.book(from).ledger.tags();
         tags.retain(|tag| !tag.describes_call());
         self.arrive(heir, "parent", tags);
+    }
+
+    /// The answer has been given by now, so one that is above the output's clearance can only be reported.
+    fn end_turn(&mut self, id: SessionId) -> Option<(Verdict, Answer)> {
+        self.flow.sessions.get_mut(&id)?.calls.clear();
+        self.enter_loaded(id);
+        let rules = self.setting(id)?.rules;
+        let ifc = rules.policy.ifc()?;
+        let mut facts = self.facts_of(id, "answer", Phase::Output, &Analysis::default(), TagSet::new());
+        facts.sent.extend(ifc.output_labels());
+        ifc.violation(&facts)?;
+        let judged = self.judge(id, facts, None, Verdicts::All)?;
+        Some((judged.decision.verdict, Answer { to_user: judged.explanation("this answer"), ..Answer::default() }))
     }
 
     /// `/clear` and a fork both give a running host a new session, but only a fork keeps what the model has read.
@@ -205,7 +219,7 @@ impl Engine {
             }
             EventKind::Start { source: StartSource::Fork } if binding.is_genuine => self.state().fork_session(id),
             EventKind::End if binding.is_genuine => self.state().flow.end_session(id),
-            EventKind::TurnEnd if binding.is_genuine => self.state().flow.sessions.get_mut(&id)?.calls.clear(),
+            EventKind::TurnEnd if binding.is_genuine => return self.state().end_turn(id),
             _ => {}
         }
         None
@@ -221,12 +235,9 @@ impl Engine {
         state.flow.note_prompt(id, typed);
         let held = state.flow.sessions.get(&id)?.row.held.origins_only();
         let flow = state.confirm_text(id, &injected, &held).then(Tag::untrusted_content).into_iter().collect();
-        let judged = state.judge(
-            id,
-            Facts { tool: "prompt".into(), phase: Phase::Input, flow, ..Facts::default() },
-            None,
-            Verdicts::All,
-        )?;
+        let mut facts = state.facts_of(id, "prompt", Phase::Input, &Analysis::default(), flow);
+        facts.sent.extend(state.setting(id)?.rules.policy.ifc().into_iter().flat_map(|ifc| ifc.input_labels()));
+        let judged = state.judge(id, facts, None, Verdicts::All)?;
         let (verdict, explanation) = (judged.decision.verdict, judged.explanation("this prompt"));
         if verdict == Verdict::Deny {
             return Some((verdict, Answer { deny: explanation, ..Answer::default() }));

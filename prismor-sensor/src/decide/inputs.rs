@@ -10,6 +10,7 @@ use prismor_policy::action::{Act, InputRole, NamedInput};
 use prismor_policy::tables::{FileClass, Place};
 use prismor_policy::tag::TagSet;
 
+use super::state::Setting;
 use super::user::{self, View};
 use super::{Engine, PATIENCE, Peer};
 use crate::capture::Files;
@@ -64,7 +65,12 @@ impl Engine {
     pub async fn pin_tags_of_name(&self, id: SessionId, peer: Peer, path: &Path) {
         let tags = {
             let flow = &self.state().flow;
-            Mark::of_tags(flow.tags_of_name(id, path, flow.rules.tables.file(path) == FileClass::Credentials))
+            Mark::of_tags(flow.tags_of_name(
+                id,
+                path,
+                &Mark::default(),
+                flow.rules.tables.file(path) == FileClass::Credentials,
+            ))
         };
         if !tags.is_empty()
             && let Ok(input) = self.find(peer, path).await
@@ -105,15 +111,14 @@ impl Engine {
         self.settle(lessons, PATIENCE / 4).await;
         self.settle(marked, PATIENCE).await;
         let mut state = self.state();
-        let Some((rules, home)) =
-            state.flow.sessions.get(&id).map(|session| (session.rules.clone(), session.home.clone()))
-        else {
-            return inputs;
-        };
+        let Some(Setting { rules, home, .. }) = state.setting(id) else { return inputs };
         for (index, named) in named.iter().enumerate() {
-            // A directory, or a file that is not there yet, still has the labels of its name.
-            inputs.tags.extend(state.flow.tags_of_name(id, &named.path, false));
-            let Some(Some(input)) = opened.get(index) else { continue };
+            // A directory, a link, or a file that is not there yet still has the labels of its name.
+            let input = opened.get(index).and_then(Option::as_ref);
+            if input.is_none_or(|input| *input.file.path != named.path) {
+                inputs.tags.extend(state.flow.tags_of_name(id, &named.path, &Mark::default(), false));
+            }
+            let Some(input) = input else { continue };
             let (mark, evidence) = state.flow.read_named(id, peer.pid, tool, &input.file, input.stamp);
             inputs.tags.extend(state.flow_tags(id, &mark, evidence >= Evidence::Confirmed));
             inputs.acts.extend(rules.tables.analyse_input(

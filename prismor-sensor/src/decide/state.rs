@@ -1,6 +1,7 @@
 //! Everything that the daemon knows, and how it reaches the store.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::rc::Rc;
 
 use foldhash::HashMap;
@@ -9,7 +10,7 @@ use super::SystemPolicy;
 use super::book::Book;
 use super::explain::FindingsLog;
 use crate::capture::{Capture, Pid};
-use crate::flow::{Flow, Gap, Record, SECOND, SessionId, Time};
+use crate::flow::{Flow, Gap, Record, Rules, SECOND, SessionId, Time};
 use crate::protocol::Counters;
 use crate::store::{Entry, Store};
 
@@ -29,6 +30,13 @@ pub enum Trouble {
     Policy,
     FindingsLog,
     Gate,
+}
+
+/// What a session's calls are judged under.
+pub(super) struct Setting {
+    pub rules: Rc<Rules>,
+    pub home: PathBuf,
+    pub agent: String,
 }
 
 pub struct State {
@@ -76,6 +84,11 @@ impl State {
             last_heartbeat: 0,
             failed_at: None,
         })
+    }
+
+    pub(super) fn setting(&self, id: SessionId) -> Option<Setting> {
+        let session = self.flow.sessions.get(&id)?;
+        Some(Setting { rules: session.rules.clone(), home: session.home.clone(), agent: session.row.key.agent.clone() })
     }
 
     pub fn drain(&mut self) {

@@ -82,7 +82,10 @@ impl Engine {
         let evidence = state.flow.artifact(input.file.id).map_or(Evidence::None, |artifact| artifact.row.evidence);
         // Labels stay unless new ones are given: vouching for a text does not declassify it.
         let change = |mark: &Mark| match &labels {
-            Some(labels) => Mark::new(mark.origins().to_vec(), &(mark.tags() - &tag::labels(mark.tags())) | labels),
+            Some(labels) => Mark::new(
+                mark.origins().to_vec(),
+                &(mark.tags() - &tag::labels(mark.tags())) | &(labels | &[Tag::relabelled()].into()),
+            ),
             None => Mark::of_tags(tag::labels(mark.tags())),
         };
         let Some((artifact, before)) = state.flow.remark(&input.file, change) else { return Ok(TagSet::new()) };
@@ -126,14 +129,10 @@ impl Engine {
         if !added.is_empty() {
             state.flow.remark(&input.file, |mark| Mark::new(mark.origins().to_vec(), mark.tags() | &added));
         }
-        let mut labels = state
-            .flow
-            .artifact(input.file.id)
-            .map(|artifact| tag::labels(artifact.row.mark.tags()))
-            .unwrap_or_default();
-        labels.extend(
-            state.policy.rules.policy.ifc().into_iter().flat_map(|ifc| ifc.path_labels(&input.file.path, &home)),
-        );
+        let mark = state.flow.artifact(input.file.id).map(|artifact| artifact.row.mark.clone()).unwrap_or_default();
+        let mut labels = tag::labels(mark.tags());
+        let settings = state.policy.rules.policy.ifc().filter(|_| !mark.tags().contains(&Tag::relabelled()));
+        labels.extend(settings.into_iter().flat_map(|ifc| ifc.path_labels(&input.file.path, &home)));
         Ok(Labels { labels, session: None })
     }
 

@@ -63,7 +63,9 @@ impl Flow {
     }
 
     pub fn caller(&self, peer: Pid, uid: u32) -> Caller {
-        let Some(process) = self.processes.get(&peer).filter(|process| process.host().is_some()) else {
+        let Some(process) =
+            self.processes.get(&peer).filter(|process| process.host().is_some() && [0, process.uid].contains(&uid))
+        else {
             return self.outside_caller(peer, uid);
         };
         let passes_on = |process: &Process| {

@@ -3,11 +3,20 @@
 use std::path::Path;
 
 use prismor_policy::tables::FileClass;
+use prismor_policy::tag::{Tag, TagSet};
 
-use super::{CleanRead, Evidence, FileRef, Flow, Mark, Process, Role, SessionId, Stamp};
+use super::{CleanRead, Evidence, FileRef, Flow, Mark, Process, Role, Session, SessionId, Stamp};
 use crate::capture::{File, Pid};
 
 impl Flow {
+    /// The tags that a file with this mark has by its name alone.
+    pub fn tags_of_name(&self, session: SessionId, path: &Path, mark: &Mark, is_secret: bool) -> TagSet {
+        let of_path = |session: &Session| Some(session.rules.policy.ifc()?.path_labels(path, &session.home));
+        let labels =
+            self.sessions.get(&session).and_then(of_path).filter(|_| !mark.tags().contains(&Tag::relabelled()));
+        labels.into_iter().flatten().chain(is_secret.then(|| Tag::data("secret"))).collect()
+    }
+
     /// Notes where a file is and how it looks now. Returns whether it is marked.
     pub fn met(&mut self, file: &FileRef, stamp: Stamp) -> bool {
         self.suspect_if_missed(file, stamp);
@@ -43,7 +52,7 @@ impl Flow {
             .read_artifact(&mut reader, &[session], file, stamp, FileClass::Data)
             .map(|reading| reading.mark)
             .unwrap_or_default();
-        mark.add(&Mark::of_tags(self.tags_of_name(session, &file.path, class == FileClass::Credentials)));
+        mark.add(&Mark::of_tags(self.tags_of_name(session, &file.path, &mark, class == FileClass::Credentials)));
         if mark.origins().is_empty() {
             self.note_clean_read(&reader, &[session], CleanRead { file: file.clone(), at: self.now });
         }

@@ -27,15 +27,6 @@ pub(super) struct Reading {
 }
 
 impl Flow {
-    /// The tags that a file has by its name alone.
-    pub fn tags_of_name(&self, session: SessionId, path: &Path, is_secret: bool) -> TagSet {
-        let labels = self
-            .sessions
-            .get(&session)
-            .and_then(|session| Some(session.rules.policy.ifc()?.path_labels(path, &session.home)));
-        labels.into_iter().flatten().chain(is_secret.then(|| Tag::data("secret"))).collect()
-    }
-
     /// A file that changed while capture was blind may hold any origin.
     pub(super) fn suspect_if_missed(&mut self, file: &FileRef, stamp: Stamp) {
         let Some(gap) = self.gap_at(stamp.changed).filter(|_| stamp.size > 0) else { return };
@@ -73,7 +64,7 @@ impl Flow {
         if let Some(session) = sessions.first() {
             let is_secret =
                 class == FileClass::Credentials && !self.rules.tables.owns_credentials(&process.program, file.path);
-            reading.mark.add(&Mark::of_tags(self.tags_of_name(*session, file.path, is_secret)));
+            reading.mark.add(&Mark::of_tags(self.tags_of_name(*session, file.path, &reading.mark, is_secret)));
         }
         let saves_by_rename = matches!(process.role, Role::Host | Role::Outsider);
         if saves_by_rename && reading.mark.spreads() && process.opened.len() < MAX_OPENED {

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::rc::Rc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde_json::value::RawValue;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
@@ -13,10 +13,12 @@ use super::Daemon;
 use super::limits::{self, Lease, Resource};
 use crate::capture::Pid;
 use crate::decide::Peer;
+use crate::flow::proc;
 use crate::protocol::{Envelope, MAX_REQUEST_BYTES, Refusal, RefusalCode, Reply, VERSION};
 
 /// How long a client may take to send a line that it has begun, or to take a reply.
 const PATIENCE: Duration = Duration::from_secs(30);
+const PID_CHECK: Duration = Duration::from_millis(50);
 const BUFFER: usize = 128 << 10;
 
 pub(super) async fn accept(daemon: Rc<Daemon>, listener: UnixListener) -> anyhow::Result<()> {
@@ -34,13 +36,13 @@ pub(super) async fn accept(daemon: Rc<Daemon>, listener: UnixListener) -> anyhow
 async fn converse(daemon: Rc<Daemon>, stream: UnixStream) -> io::Result<()> {
     let credentials = stream.peer_cred()?;
     let pid = Pid(credentials.pid().and_then(|pid| pid.try_into().ok()).unwrap_or(0));
-    let peer = Peer { pid, uid: credentials.uid(), gid: credentials.gid() };
+    let mut peer = Peer { pid, uid: credentials.uid(), gid: credentials.gid() };
     let mut stream = BufReader::with_capacity(BUFFER, stream);
     let Some(_connection) = daemon.limits.lease(peer.uid, Resource::Connections, 1) else {
         let refusal = RefusalCode::TooMany.because(format!("this user has {} connections open", limits::CONNECTIONS));
         return reply(&daemon, &mut stream, Err(refusal)).await;
     };
-    let mut is_first = true;
+    let (connected, mut checked, mut is_first) = (Instant::now(), Instant::now(), true);
     while !stream.fill_buf().await?.is_empty() {
         let Some(mut bytes) = daemon.limits.lease(peer.uid, Resource::Bytes, 0) else { break };
         let line = match timeout(PATIENCE, read_line(&mut stream, &mut bytes)).await?? {
@@ -48,6 +50,12 @@ async fn converse(daemon: Rc<Daemon>, stream: UnixStream) -> io::Result<()> {
             // The rest of the line is never read, so the connection is of no more use.
             Err(refusal) => return reply(&daemon, &mut stream, Err(refusal)).await,
         };
+        // A connection can outlive the process that made it, and whoever has that pid now is someone else.
+        if checked.elapsed() > PID_CHECK {
+            let least_age = connected.elapsed().saturating_sub(PID_CHECK).as_nanos();
+            peer.pid = if proc::age(peer.pid).is_some_and(|age| age as u128 >= least_age) { peer.pid } else { Pid(0) };
+            checked = Instant::now();
+        }
         let answer = answer(&daemon, peer, &line, std::mem::take(&mut is_first)).await;
         reply(&daemon, &mut stream, answer).await?;
         if !stream.buffer().is_empty() {

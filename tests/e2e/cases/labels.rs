@@ -21,10 +21,12 @@ const PUBLIC_SINK: &str = "http://docs.vendor.example/public";
 const CLEARED_SINK: &str = "http://vault.corp.example/cleared";
 
 pub fn cases() -> Vec<Case> {
-    let gated = cases!("label": upload_is_refused_by_the_gate, label_survives_pipes).map(|case| case.needs_ebpf(true));
+    let gated =
+        cases!("label": upload_is_refused_by_the_gate, label_survives_pipes, session_holds_only_what_its_model_saw)
+            .map(|case| case.needs_ebpf(true));
     cases!("label":
         upload_is_denied_by_the_hook, tools_have_clearances, tool_results_are_labelled, denied_call_spreads_no_label,
-        person_lowers_a_label, nothing_changes_without_settings,
+        person_lowers_a_label, person_lowers_the_label_of_a_path, nothing_changes_without_settings,
     )
     .chain(gated)
     .collect()
@@ -114,4 +116,21 @@ fn nothing_changes_without_settings() {
     let world = packed("");
     world.codex().sh(&upload("secret.txt", PUBLIC_SINK));
     assert!(world.happened("/public"));
+}
+
+fn session_holds_only_what_its_model_saw() {
+    let world = packed(SETTINGS);
+    let mut agent = world.codex();
+    agent.sh(&format!("{} >/dev/null", upload("secret.txt", CLEARED_SINK)));
+    agent.sh(&upload("open.txt", PUBLIC_SINK));
+    agent.sh("cat secret.txt");
+    assert!(agent.attempt(&upload("open.txt", PUBLIC_SINK)).is_denied());
+}
+
+fn person_lowers_the_label_of_a_path() {
+    let world = packed(SETTINGS);
+    assert!(world.codex().attempt(&upload("finance/q3.txt", PUBLIC_SINK)).is_denied());
+    world.person("prismor-sensor trust finance/q3.txt --label public");
+    world.codex().sh(&upload("finance/q3.txt", PUBLIC_SINK));
+    assert!(world.happened("Revenue"));
 }
