@@ -13,7 +13,7 @@ use crate::rig::{DEV, ROOT, eventually, in_guest, sh};
 use crate::sample::Rounds;
 
 /// The calls that move bytes, name files and start programs, which are what the probes report.
-const CALLS: &str = "read,pread64,readv,preadv,write,pwrite64,writev,pwritev,sendfile,splice,copy_file_range,mmap,\
+const CALLS: &str = "read,pread,readv,preadv,write,pwrite,writev,pwritev,sendfile,splice,copy_file_range,mmap,\
     open,openat,creat,truncate,ftruncate,rename,renameat,renameat2,link,linkat,unlink,unlinkat,\
     connect,sendto,sendmsg,recvfrom,recvmsg,execve,execveat,clone,clone3,fork,vfork,exit_group";
 const AUDIT: &str = "export LD_LIBRARY_PATH=$(echo /run/audit/{,usr/}lib/*-linux-gnu | tr ' ' :)

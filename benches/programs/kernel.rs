@@ -88,15 +88,18 @@ pub fn events(rate: usize, total: usize) -> f64 {
         0 => file.write_all_at(&BYTES, 0).is_ok(),
         _ => file.read_exact_at(&mut [0; 64], 0).is_ok(),
     };
-    let began = Instant::now();
+    let reap = |child| assert_eq!(waitpid(child, None), Ok(WaitStatus::Exited(child, 0)));
+    let (began, mut running) = (Instant::now(), None);
     for burst in 0..total.div_ceil(BURST) {
         thread::sleep(Duration::from_secs_f64((burst * BURST) as f64 / rate as f64).saturating_sub(began.elapsed()));
         #[allow(unsafe_code, reason = "an exec would cost more than the events")]
         // SAFETY: this process has one thread.
         match unsafe { fork() }.unwrap() {
             ForkResult::Child => std::process::exit(i32::from(!files.iter().enumerate().all(touch))),
-            ForkResult::Parent { child } => assert_eq!(waitpid(child, None), Ok(WaitStatus::Exited(child, 0))),
+            // Two may overlap, so that one core's speed does not limit the rate.
+            ForkResult::Parent { child } => running.replace(child).into_iter().for_each(reap),
         }
     }
+    running.into_iter().for_each(reap);
     began.elapsed().as_secs_f64()
 }
