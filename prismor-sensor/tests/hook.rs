@@ -125,7 +125,10 @@ fn padding_and_nesting_slip_nothing_through() {
     assert!(machine.denies(padded("[".repeat(50_000) + &"]".repeat(50_000))));
     assert!(machine.denies(padded(r#""\ud800""#.into())));
     assert!(machine.denies(padded(format!("\"{}\"", "a".repeat(65 << 20)))));
-    assert!(machine.denies(machine.shell(&format!("{}{CRITICAL}{}", "{ ".repeat(5_000), "; }".repeat(5_000)))));
+    for (open, close) in [("{ ", "; }"), ("( ", " )"), ("echo $(", ")")] {
+        let nested = format!("{}{CRITICAL}{}", open.repeat(5_000), close.repeat(5_000));
+        assert!(machine.denies(machine.shell(&nested)), "{open}");
+    }
 }
 
 #[test]
