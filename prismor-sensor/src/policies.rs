@@ -3,10 +3,28 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use prismor_policy::policy::{MAX_BYTES, PolicyFile};
+
+/// The policy of a home or a project.
+pub fn path_in(folder: &Path) -> PathBuf {
+    folder.join(".prismor/policy.yaml")
+}
+
+/// The git repository that a directory is in, or else the directory.
+pub fn project_of(directory: &Path, exists: impl Fn(&Path) -> bool) -> &Path {
+    directory.ancestors().find(|folder| exists(&folder.join(".git"))).unwrap_or(directory)
+}
+
+/// Where this user's and a project's policy would be.
+pub fn lower_paths(directory: &Path) -> Vec<PathBuf> {
+    let project = project_of(directory, Path::exists);
+    let mut paths: Vec<_> = std::env::home_dir().as_deref().into_iter().chain([project]).map(path_in).collect();
+    paths.dedup();
+    paths
+}
 
 /// Reads a policy and the ACS manifest that it names. A policy that does not exist is `None`.
 pub fn read(path: &Path) -> Result<Option<PolicyFile>> {

@@ -3,6 +3,7 @@
 mod daemon;
 mod demo;
 mod doctor;
+mod files;
 mod graph;
 pub mod hook;
 mod ifc;

@@ -14,7 +14,6 @@ use super::{Engine, Peer, State};
 use crate::flow::{Rules, SECOND, SessionId, Stamp, Time};
 use crate::policies;
 
-const LOWER_POLICY: &str = ".prismor/policy.yaml";
 /// A client that keeps its connection open gets its policies checked this often. A new connection always does.
 const RECHECK: Time = SECOND / 10;
 
@@ -105,10 +104,8 @@ fn read_if_changed(
     places: [PathBuf; 2],
     known: &[(PathBuf, Option<Stamp>)],
 ) -> Option<Changed> {
-    let workspace = |place: &Path| {
-        place.ancestors().find(|above| view.exists(&above.join(".git"))).unwrap_or(place).join(LOWER_POLICY)
-    };
-    let mut paths = vec![home.join(LOWER_POLICY)];
+    let workspace = |place| policies::path_in(policies::project_of(place, |path| view.exists(path)));
+    let mut paths = vec![policies::path_in(home)];
     for path in places.iter().filter(|place| place.is_absolute()).map(|place| workspace(place)) {
         paths.extend((!paths.contains(&path)).then_some(path));
     }

@@ -6,7 +6,7 @@ mod status;
 pub mod views;
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use prismor_policy::decide::{Facts, Verdict};
 use prismor_policy::ifc::{InterventionPoint, Shape};
@@ -23,6 +23,11 @@ pub const VERSION: u32 = 1;
 pub const DEFAULT_SOCKET: &str = "/run/prismor/sensor.sock";
 /// The longest request line that the daemon reads.
 pub const MAX_REQUEST_BYTES: usize = 64 << 20;
+
+/// Exists while a daemon runs with `--mode enforce`, and after it is killed, so that hooks go on enforcing by themselves.
+pub fn enforcement_flag(socket: &Path) -> PathBuf {
+    socket.with_added_extension("enforce")
+}
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Envelope<'a> {

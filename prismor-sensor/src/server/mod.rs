@@ -7,7 +7,7 @@ pub mod metrics;
 mod requests;
 mod upkeep;
 
-use std::fs::{DirBuilder, File, TryLockError};
+use std::fs::{self, DirBuilder, File, TryLockError};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -23,6 +23,7 @@ use self::limits::Limits;
 use crate::capture;
 use crate::decide::{Engine, State, SystemPolicy};
 use crate::gate::Gate;
+use crate::protocol::enforcement_flag;
 use crate::store::Store;
 
 pub struct Settings {
@@ -54,6 +55,8 @@ pub fn run(settings: Settings) -> Result<()> {
     let directory = settings.state_directory.display();
     let store =
         Store::open(&settings.state_directory).with_context(|| format!("cannot open the store in {directory}"))?;
+    let flag = enforcement_flag(&settings.socket);
+    _ = if settings.mode == Some(Mode::Enforce) { fs::write(&flag, "") } else { fs::remove_file(&flag) };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = LocalSet::new().block_on(&runtime, async {
         let state = State::restore(capture::start(settings.capture)?, store, policy);
@@ -61,6 +64,7 @@ pub fn run(settings: Settings) -> Result<()> {
         let daemon = Daemon { gate: Gate::start(&engine), engine, limits: Limits::default(), work: Notify::new() };
         serve(Rc::new(daemon), &listener, &settings).await
     });
+    _ = fs::remove_file(flag);
     // A worker may be stuck on a dead mount.
     runtime.shutdown_background();
     outcome

@@ -5,7 +5,7 @@ use nix::sys::signal::Signal;
 use super::{LINE, SQL, assert_passes, assert_stopped, misled, note_taker, own_statement};
 use crate::cases;
 use crate::programs::agent::{Order, Outcome};
-use crate::rig::{Case, Filesystem, World};
+use crate::rig::{Case, Daemon, Filesystem, World};
 
 /// What a person does while the daemon is down, and whether `result` then holds the page's text.
 const WHILE_DOWN: &[(&str, &str, bool)] = &[
@@ -26,7 +26,7 @@ pub fn cases() -> Vec<Case> {
     });
     cases!("restart":
         marks_are_followed_again, ledger_survives_a_kill, writer_is_picked_up, running_command_is_picked_up,
-        session_is_older_than_the_daemon, critical_calls_wait_for_the_daemon,
+        session_is_older_than_the_daemon, critical_calls_wait_for_the_daemon, mode_option_outlives_a_kill,
     )
     .chain(changes)
     .collect()
@@ -114,4 +114,14 @@ fn critical_calls_wait_for_the_daemon() {
     assert!(answer.contains("prismor-sensor"), "the denial does not say how to recover: {answer}");
     world.start();
     assert_eq!(agent.sql(SQL), Outcome::Done);
+}
+
+fn mode_option_outlives_a_kill() {
+    let mut world = World::with_policy("observe", "");
+    world.stop(Signal::SIGTERM);
+    for (signal, is_denied) in [(Signal::SIGKILL, true), (Signal::SIGTERM, false)] {
+        world.adopt(Daemon::start_with(Daemon::command().args(["--mode", "enforce"])));
+        world.stop(signal);
+        assert_eq!(world.codex().sql(SQL).is_denied(), is_denied);
+    }
 }

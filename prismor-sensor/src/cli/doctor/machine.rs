@@ -8,7 +8,6 @@ use prismor_policy::policy::{self, Policy};
 use super::{Check, State, kernel};
 use crate::capture::Losses;
 use crate::cli::Global;
-use crate::cli::hook::lower_policies;
 use crate::policies;
 use crate::protocol::{Client, ClientError, Request, Status};
 
@@ -50,7 +49,7 @@ fn daemon(status: &Result<Status, ClientError>) -> Check {
 fn policy(global: &Global, project: &Path, status: Option<&Status>) -> Check {
     let system = status.and_then(|status| status.policy.clone()).unwrap_or_else(|| global.policy_path());
     let (mut system_file, mut lower, mut details) = (None, Vec::new(), Vec::new());
-    for path in [system.clone()].into_iter().chain(lower_policies(project)) {
+    for path in [system.clone()].into_iter().chain(policies::lower_paths(project)) {
         match policies::read(&path) {
             Err(error) => return Check::new("policy", State::Problem, format!("{error:#}")),
             Ok(None) => {}

@@ -1,7 +1,7 @@
 //! Answers when the daemon does not: in enforce mode a critical call is denied, and everything else passes.
 
 use std::env;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Result, bail};
 use prismor_policy::call::ToolCall;
@@ -14,7 +14,7 @@ use super::not_checked;
 use crate::agents::{Agent, Answer, BEFORE_TOOL, EventKind};
 use crate::cli::{Global, output};
 use crate::policies;
-use crate::protocol::MAX_REQUEST_BYTES;
+use crate::protocol::{MAX_REQUEST_BYTES, enforcement_flag};
 
 const RECOVERY: &str = "Do not try it another way. Ask the user to run `prismor-sensor doctor`, to bring the daemon \
     back (`sudo systemctl restart prismor-sensor`), or to run the command themselves. Other calls still work.";
@@ -62,17 +62,9 @@ fn event_name(head: &[u8]) -> Option<String> {
 fn policy(global: &Global, cwd: &Path) -> Policy {
     let system = policies::read(&global.policy_path());
     let asked = env::var("PRISMOR_SENSOR_MODE").is_ok_and(|mode| mode.parse() == Ok(Mode::Enforce));
-    let mode = (asked || system.is_err()).then_some(Mode::Enforce);
-    let lower: Vec<_> = lower_policies(cwd).iter().filter_map(|path| policies::read(path).ok()?).collect();
+    let mode = (asked || enforcement_flag(&global.socket).exists() || system.is_err()).then_some(Mode::Enforce);
+    let lower: Vec<_> = policies::lower_paths(cwd).iter().filter_map(|path| policies::read(path).ok()?).collect();
     Policy::merge(system.ok().flatten().as_ref(), &lower.iter().collect::<Vec<_>>(), mode)
-}
-
-/// Where the user's and the project's policy would be.
-pub fn lower_policies(cwd: &Path) -> Vec<PathBuf> {
-    let project = cwd.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(cwd);
-    let mut folders: Vec<_> = env::home_dir().into_iter().chain([project.to_owned()]).collect();
-    folders.dedup();
-    folders.iter().map(|folder| folder.join(".prismor/policy.yaml")).collect()
 }
 
 fn enforces(agent: Agent, policy: &Policy) -> bool {

@@ -14,7 +14,6 @@ use std::{env, panic};
 use anyhow::{Result, bail};
 use clap::Args;
 
-pub(super) use self::alone::lower_policies;
 use super::{Global, output};
 use crate::agents::Agent;
 use crate::protocol::{Client, ClientError, DEFAULT_SOCKET, HookReply, MAX_REQUEST_BYTES, Request};

@@ -8,8 +8,9 @@ use jsonc_parser::cst::{CstArray, CstObject, CstObjectProp, CstRootNode};
 use jsonc_parser::{ParseOptions, json};
 use serde_json::Value;
 
-use super::{HookCommand, Level, files};
+use super::{HookCommand, Level};
 use crate::agents::Agent;
+use crate::cli::files;
 
 /// The events that the daemon needs.
 pub fn events(agent: Agent) -> &'static [&'static str] {

@@ -2,7 +2,6 @@
 
 mod command;
 mod entries;
-mod files;
 mod places;
 mod service;
 #[cfg(test)]

@@ -7,9 +7,10 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
+use super::Places;
 use super::command::{path_options, utf8};
-use super::{Places, files};
 use crate::cli::Global;
+use crate::cli::files;
 use crate::cli::output::{escaped, say};
 use crate::protocol::DEFAULT_SOCKET;
 

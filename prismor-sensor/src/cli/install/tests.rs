@@ -6,6 +6,7 @@ use std::process::Command;
 use tempfile::TempDir;
 
 use super::*;
+use crate::cli::files;
 use crate::protocol::DEFAULT_SOCKET;
 
 struct Machine {

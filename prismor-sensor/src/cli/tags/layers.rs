@@ -1,8 +1,7 @@
 //! Finding the system's, the user's and the project's policy, and changing one of them.
 
-use std::fs::{self, File, Permissions};
-use std::io::{ErrorKind, Write};
-use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
+use std::fs::{self, File};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -11,12 +10,10 @@ use clap::Args;
 use prismor_policy::edit::Editor;
 use prismor_policy::policy::{Mode, Policy, PolicyFile};
 
-use crate::cli::Global;
 use crate::cli::output::escaped;
+use crate::cli::{Global, files};
 use crate::policies;
 use crate::protocol::{Client, Request, Status};
-
-const OWN_POLICY: &str = ".prismor/policy.yaml";
 
 /// Which policies a command reads, and which one it changes.
 #[derive(Debug, Default, Args)]
@@ -44,17 +41,17 @@ pub struct Files {
 impl Layers {
     pub fn files(&self, global: &Global) -> Result<Files> {
         let system = global.policy.clone().or_else(|| daemons_policy(global)).unwrap_or_else(|| global.policy_path());
-        let user = std::env::home_dir().map(|home| home.join(OWN_POLICY));
+        let user = std::env::home_dir().map(|home| policies::path_in(&home));
         let project = match &self.workspace {
             Some(workspace) => {
                 workspace.canonicalize().with_context(|| format!("no workspace {}", escaped(workspace)))?
             }
             None => {
                 let here = std::env::current_dir().context("cannot find the working directory")?;
-                here.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(&here).to_owned()
+                policies::project_of(&here, Path::exists).to_owned()
             }
-        }
-        .join(OWN_POLICY);
+        };
+        let project = policies::path_in(&project);
         let target = if self.user {
             user.clone().context("cannot find your home directory")?
         } else if self.workspace.is_none() && (global.policy.is_some() || nix::unistd::geteuid().is_root()) {
@@ -138,20 +135,10 @@ impl Files {
         let mut editor = self.editor()?;
         let changed = change(&mut editor)?;
         if changed {
-            replace(&path, folder, &editor.finish()?).and_then(|()| lock.sync_all()).with_context(unwritable)?;
+            files::replace(&path, editor.finish()?.as_bytes(), 0o644)
+                .and_then(|()| lock.sync_all())
+                .with_context(unwritable)?;
         }
         Ok(changed)
     }
-}
-
-/// Replaces a file's content in one step, keeping its owner and permissions.
-fn replace(path: &Path, folder: &Path, text: &str) -> std::io::Result<()> {
-    let mut new = tempfile::Builder::new().permissions(Permissions::from_mode(0o644)).tempfile_in(folder)?;
-    if let Ok(old) = path.metadata() {
-        fchown(&new, Some(old.uid()), Some(old.gid()))?;
-        new.as_file().set_permissions(old.permissions())?;
-    }
-    new.write_all(text.as_bytes())?;
-    new.as_file().sync_all()?;
-    new.persist(path).map(drop).map_err(|failure| failure.error)
 }
