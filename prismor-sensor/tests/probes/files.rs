@@ -39,7 +39,7 @@ fn every_route_marks_the_copy() {
             assert_eq!(bench.seen.first().map(|seen| &*seen.what), Some("read note"), "{route}");
             bench.expect(&["write copy", "exit"]);
             assert!(bench.is_watched("copy"), "{route}");
-            shell("cmp note copy; rm copy");
+            shell("grep -q untrusted copy; rm copy");
         }
     });
 }

@@ -45,7 +45,7 @@ pub fn stand(group: Option<&Arc<Group>>, pulse: &Pulse, tables: &HolderTables) -
             group.iter().for_each(|group| group.sort(tables));
         }
         let now = pulse.0.load(Ordering::Relaxed);
-        if now != step || now % 2 == 0 {
+        if now != step || now.is_multiple_of(2) {
             (step, since) = (now, Instant::now());
         }
         anyhow::ensure!(since.elapsed() < LONGEST_STEP, "it was stuck");
