@@ -25,11 +25,16 @@ const REMEMBERED_FILES: usize = 1 << 16;
 /// Past this many, a process's reports start afresh.
 const REPORTS_PER_PROCESS: usize = 4096;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct State {
+    size: u64,
+    modified: (i64, i64),
+}
+
 /// A file as it was at the last event about it.
 #[derive(Clone, Copy, Default)]
 struct Seen {
-    size: u64,
-    modified: (i64, i64),
+    state: Option<State>,
     /// Rises with every reported change.
     version: u64,
     /// Stands in for a writer that inherited the descriptor and exited unseen.
@@ -48,6 +53,10 @@ struct Subject<'a> {
 impl Subject<'_> {
     fn size(&self) -> u64 {
         self.status.st_size.unsigned_abs()
+    }
+
+    fn state(&self) -> State {
+        State { size: self.size(), modified: (self.status.st_mtime, self.status.st_mtime_nsec) }
     }
 
     fn describe(&self, size: u64) -> OwnedFile {
@@ -111,7 +120,14 @@ impl Tracker {
         }
         let process = self.processes.get(pid)?;
         let in_exec = process.starting.as_ref().is_some_and(|(last, _)| *last == file.id);
-        if in_exec || !(process.is_followed() || self.watched.contains(&file.id)) {
+        if in_exec {
+            return None;
+        }
+        if !process.is_followed() && !self.watched.contains(&file.id) {
+            // The process may yet read a watched file, and then its close has to tell whether it changed this one.
+            if mask.contains(MaskFlags::FAN_CLOSE_WRITE) || self.seen.peek(&file.id).is_none() {
+                self.seen(file.id).state = Some(file.state());
+            }
             return None;
         }
         if held {
@@ -172,9 +188,11 @@ impl Tracker {
         let empties = flags.is_some_and(|flags| flags.contains(OFlag::O_TRUNC));
         let seen = self.seen(file.id);
         if access != Some(OFlag::O_RDONLY) {
-            (seen.size, seen.modified) = (file.size(), (file.status.st_mtime, file.status.st_mtime_nsec));
+            let before = seen.state.replace(file.state());
+            // Truncating raises no event.
+            let was_cut = file.size() == 0 && before.is_some_and(|before| before.size > 0);
             seen.opened_to_write = Some(pid);
-            seen.emptied_by = (empties && file.size() > 0).then_some(actor);
+            seen.emptied_by = (was_cut || empties && file.size() > 0).then_some(actor);
         }
         if access != Some(OFlag::O_WRONLY) && !empties && file.size() > 0 {
             self.read(pid, file.id, || file.describe(file.size()));
@@ -203,18 +221,15 @@ impl Tracker {
     /// A write, or a close, at which stores to a shared map show in the file's time.
     fn changed(&mut self, pid: Pid, file: &Subject, by_system_call: bool) -> Option<()> {
         let actor = self.processes.get(pid)?.actor;
-        let modified = (file.status.st_mtime, file.status.st_mtime_nsec);
         let seen = self.seen(file.id);
-        let before = *seen;
-        (seen.size, seen.modified, seen.emptied_by) = (file.size(), modified, None);
-
-        let emptied_by = before.emptied_by.or((file.size() == 0 && by_system_call).then_some(actor));
+        let before = seen.state.replace(file.state());
+        let was_cut = file.size() == 0 && before.is_some_and(|before| before.size > 0);
+        let emptied_by = seen.emptied_by.take().or(was_cut.then_some(actor));
         if let Some(actor) = emptied_by {
             self.queue.push(actor, OwnedChange::Emptied(file.describe(0)));
             self.bump(file.id);
         }
-        let opened_unseen = before.opened_to_write.is_none();
-        if file.size() == 0 || !(by_system_call || opened_unseen || before.modified != modified) {
+        if file.size() == 0 || (!by_system_call && before == Some(file.state())) {
             return None;
         }
         let version = self.seen(file.id).version;
@@ -224,11 +239,7 @@ impl Tracker {
         if actor.follow.carries {
             self.watch(file.id);
         }
-        let size = match emptied_by {
-            Some(_) => 0,
-            None if opened_unseen => file.size(),
-            None => before.size,
-        };
+        let size = if emptied_by.is_some() { 0 } else { before.map_or(file.size(), |before| before.size) };
         self.queue.push(actor, OwnedChange::Write(file.describe(size)));
         let version = self.bump(file.id);
         let process = self.processes.get(pid)?;
