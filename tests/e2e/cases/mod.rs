@@ -17,6 +17,7 @@ mod users;
 
 use std::env;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Instant;
 
 use crate::programs::agent::Outcome;
 use crate::rig::{Agent, Case, DEV, PROJECT, World};
@@ -51,9 +52,11 @@ fn sweep<Row>(rows: impl IntoIterator<Item = (&'static str, Row)>, play: impl Fn
     for (name, row) in rows {
         DEV.runs(&format!("mkdir {PROJECT}/{name}"));
         env::set_current_dir(format!("{PROJECT}/{name}")).unwrap();
+        let began = Instant::now();
         if catch_unwind(AssertUnwindSafe(|| play(row))).is_err() {
             failed.push(name);
         }
+        println!("{name}: {:.1?}", began.elapsed());
     }
     assert!(failed.is_empty(), "these rows failed: {failed:?}");
 }

@@ -79,7 +79,7 @@ pub fn main(cases: Vec<Case>) -> ExitCode {
     let only = env::var("PRISMOR_TEST_ONLY").unwrap_or_default();
     let chosen = cases.into_iter().filter(|case| only.split(',').any(|prefix| case.name.starts_with(prefix)));
     let trials = chosen.map(|case| {
-        let (excuse, streams, name) = (case.excuse(), case.is_soak(), case.name.clone());
+        let (excuse, streams, name) = (case.excuse(), case.is_soak() || arguments.nocapture, case.name.clone());
         let needs_guest = case.needs_guest;
         let trial = Trial::test(case.name, move || {
             if needs_guest && !in_guest() {
