@@ -9,11 +9,13 @@ use prismor_common::state::State;
 use crate::flow::names::Sighting;
 use crate::flow::process::Process;
 use crate::flow::seen::Stamp;
+use crate::flow::shortcut::Slot;
 use crate::kernel::socket::Unaccepted;
 use crate::scratch::Scratch;
 
 pub const SEEN_SETS: u32 = 1 << 16;
 pub const STAMP_SLOTS: u32 = 1 << 16;
+pub const SHORTCUT_SLOTS: u32 = 1 << 12;
 pub const SIGHTING_SLOTS: u32 = 1 << 15;
 pub const SCRATCH_SLOTS: u32 = 4;
 pub const HOLD_RING_BYTES: u32 = 1 << 20;
@@ -36,6 +38,8 @@ pub static UNACCEPTED: LruHashMap<u64, Unaccepted> = LruHashMap::with_max_entrie
 pub static SEEN: Array<[u64; 4]> = Array::with_max_entries(SEEN_SETS, 0);
 #[map]
 pub static STAMPS: Array<Stamp> = Array::with_max_entries(STAMP_SLOTS, 0);
+#[map]
+pub static SHORTCUTS: Array<Slot> = Array::with_max_entries(SHORTCUT_SLOTS, 0);
 #[map]
 pub static SIGHTINGS: Array<Sighting> = Array::with_max_entries(SIGHTING_SLOTS, 0);
 /// By thread: the two directory entries that a security hook saw it about to change.

@@ -7,6 +7,7 @@ use prismor_common::record::Kind;
 use super::process::{Caller, MAPS, Process, SharedMap};
 use super::report::{DROPPED, LOST, report};
 use super::seen::{self, Stamp};
+use super::shortcut::Shortcut;
 use super::watch;
 use crate::hold;
 use crate::kernel::object::{self, Direction, FMODE_CREATED, FMODE_READ, FMODE_WRITE, Object};
@@ -39,15 +40,21 @@ pub fn read(file: u64) -> u32 {
 #[inline(never)]
 extern "C" fn judge_read(file: u64) -> u32 {
     let Some(caller) = Caller::of_interest() else { return OLD };
+    let shortcut = Shortcut::new(&caller, file, Direction::Read);
     let mut object = Object::zeroed();
-    if !object.open(file, Direction::Read) {
+    if shortcut.is_known() || !object.open(file, Direction::Read) {
         return OLD;
     }
     let (class, key) = (object.subject.class, object.subject.key);
+    let seal = shortcut.seal(key);
+    let was_followed = caller.is_followed();
     let process = match caller.process {
         Some(process) if process.is_followed() => Some(process),
         _ if watch::contains(class, key) => Process::find_or_add(caller.pid),
-        _ => None,
+        _ => {
+            shortcut.keep(key, seal);
+            None
+        }
     };
     let (Some(process), Some(stamp)) = (process, Stamp::of(key)) else { return OLD };
 
@@ -64,7 +71,14 @@ extern "C" fn judge_read(file: u64) -> u32 {
         version = peer_key(&object);
     }
     let fingerprint = mix(pair, version);
-    if seen::contains(fingerprint) || object::mode(file) & FMODE_READ == 0 {
+    if seen::contains(fingerprint) {
+        // Outsiders share their shortcuts.
+        if was_followed {
+            shortcut.keep(key, seal);
+        }
+        return OLD;
+    }
+    if object::mode(file) & FMODE_READ == 0 {
         return OLD;
     }
 
@@ -113,11 +127,19 @@ pub fn peer_key(object: &Object) -> u64 {
 #[inline(never)]
 pub extern "C" fn write(file: u64) -> u32 {
     let Some(mut caller) = Caller::of_interest() else { return 0 };
+    let shortcut = Shortcut::new(&caller, file, Direction::Write);
     let mut object = Object::zeroed();
-    if !object.open(file, Direction::Write) {
+    if shortcut.is_known() || !object.open(file, Direction::Write) {
         return 0;
     }
-    let Some(fingerprint) = unreported_write(&caller, &object) else { return 0 };
+    let (key, seal) = (object.subject.key, shortcut.seal(object.subject.key));
+    let Some(fingerprint) = unreported_write(&caller, &object) else {
+        // Outsiders share their shortcuts.
+        if caller.is_followed() || !watch::contains(object.subject.class, key) {
+            shortcut.keep(key, seal);
+        }
+        return 0;
+    };
     if object::mode(file) & FMODE_WRITE == 0 {
         return 0;
     }

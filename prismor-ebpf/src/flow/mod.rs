@@ -6,4 +6,5 @@ pub mod names;
 pub mod process;
 pub mod report;
 pub mod seen;
+pub mod shortcut;
 pub mod watch;

@@ -1,10 +1,12 @@
 //! The identity of a file, which no name, mount or reboot changes.
 
+use bytemuck::Pod;
 use prismor_common::hash::{EMPTY, mix};
 use prismor_common::record::FileKey;
 
 use super::{at, is_present, peek};
 
+const FORMAT: u16 = 0o170_000;
 pub const REGULAR: u16 = 0o100_000;
 pub const FIFO: u16 = 0o010_000;
 pub const SOCKET: u16 = 0o140_000;
@@ -41,7 +43,43 @@ fn is_synthetic(magic: u32) -> bool {
 
 #[inline(always)]
 pub fn format(inode: u64) -> u16 {
-    peek::<u16>(inode + at!(inode_mode)) & 0o170_000
+    peek::<u16>(inode + at!(inode_mode)) & FORMAT
+}
+
+/// The start of an inode, which has most of the fields of interest and costs no more to read than one.
+struct Head {
+    address: u64,
+    words: [u64; 20],
+}
+
+impl Head {
+    #[inline(always)]
+    fn field<T: Pod>(&self, offset: u64) -> T {
+        if offset as usize > size_of_val(&self.words) - size_of::<T>() {
+            return peek(self.address + offset);
+        }
+        // SAFETY: the field is within the words, and the kernel aligns it.
+        unsafe { self.words.as_ptr().byte_add(offset as usize).cast::<T>().read() }
+    }
+}
+
+/// A hash of the inode of a `struct file` as it is in memory, with or without its size and change time. Zero unless
+/// it is a regular file.
+#[unsafe(no_mangle)]
+#[inline(never)]
+pub extern "C" fn glance(file: u64, with_version: u32) -> u64 {
+    let address = peek(file + at!(file_inode));
+    let head = Head { address, words: peek(address) };
+    if head.field::<u16>(at!(inode_mode)) & FORMAT != REGULAR {
+        return 0;
+    }
+    let inode = mix(mix(address, head.field(at!(inode_super))), head.field(at!(inode_number)));
+    let inode = mix(inode, head.field::<u32>(at!(inode_generation)).into());
+    if with_version == 0 {
+        return inode;
+    }
+    let changed = head.field::<u64>(at!(inode_seconds)) << 32 | u64::from(head.field::<u32>(at!(inode_nanoseconds)));
+    mix(mix(inode, head.field(at!(inode_size))), changed)
 }
 
 #[inline(always)]

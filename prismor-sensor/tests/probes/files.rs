@@ -130,6 +130,23 @@ repeat(a); repeat(b); repeat(a); os.ftruncate(out, 0); repeat(a); os.system('ech
 }
 
 #[test]
+fn a_file_that_was_read_clean_is_news_once_it_is_watched() {
+    isolated(|bench| {
+        bench.plant("note");
+        shell("echo clean >page");
+        for _ in 0..3 {
+            assert!(!bench.is_watched("page"));
+        }
+        bench.capture.watch(ObjectId::File(bench.id("page")));
+        for _ in 0..3 {
+            assert!(bench.is_watched("page"));
+            bench.outsider("echo a >>page; echo b >>page");
+            assert_eq!(bench.count("write page"), 1);
+        }
+    });
+}
+
+#[test]
 fn only_the_daemon_unwatches() {
     isolated(|bench| {
         let note = bench.plant("note");
