@@ -65,7 +65,7 @@ pub fn cases() -> Vec<Case> {
         frozen_daemon_lets_acts_through_in_time, killed_daemon_leaves_nothing_stuck,
     );
     acts.chain(others)
-        .chain(cases!("sweep": every_act).map(Case::needs_guest))
+        .chain(cases!("sweep": every_kind_of_act).map(Case::needs_guest))
         .map(|case| case.needs_ebpf(true))
         .collect()
 }
@@ -83,9 +83,13 @@ pub(super) fn through_make(world: &World) -> &'static str {
     "make check"
 }
 
-fn every_act() {
+/// The acts that each take a different way through the kernel.
+fn every_kind_of_act() {
+    let kinds = "command hard_link in_bubblewrap key_appended key_renamed_in key_linked_in new_startup_file \
+        secret_uploaded secret_sent_by_the_shell";
+    let acts = ACTS.iter().filter(|(name, ..)| kinds.split(' ').any(|kind| kind == *name));
     let world = World::new();
-    sweep(ACTS.iter().map(|&(name, script, trace)| (name, (script, trace))), |(script, trace)| {
+    sweep(acts.map(|&(name, script, trace)| (name, (script, trace))), |(script, trace)| {
         world.person(&format!(": >{EFFECTS}; rm -f ~/.bashrc"));
         refuse(&world, script, trace);
     });

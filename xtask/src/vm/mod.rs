@@ -29,8 +29,8 @@ const ALWAYS: &str = "load::mode";
 /// Each kernel and mode, whether `bpf` is in the LSM list, and the beginnings of the names of the cases that it plays
 /// unless the run is a full one.
 const MATRIX: [(Series, &str, bool, &str); 8] = [
-    (V6_1, "lsm", true, "sweep::every_act"),
-    (V6_12, "fentry", false, "sweep::every_act,canary::"),
+    (V6_1, "lsm", true, "sweep::every_kind_of_act"),
+    (V6_12, "fentry", false, "sweep::every_kind_of_act,canary::"),
     (V6_12, "lsm", true, "sweep::every_route,canary::"),
     (V6_1, "fentry", false, "sweep::every_route"),
     (V6_1, "tracepoint", false, "gate::makefile"),
