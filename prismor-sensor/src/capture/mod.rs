@@ -47,6 +47,8 @@ pub trait Capture {
     fn ignore(&mut self, pid: Pid);
     fn watch(&mut self, object: ObjectId);
     fn unwatch(&mut self, object: ObjectId);
+    /// Nothing is followed or watched, so stop slowing the machine until something is.
+    fn rest(&mut self) {}
     fn losses(&self) -> Losses;
     fn files(&self) -> Arc<dyn Files>;
     /// What the gate needs to hold an act. Only the eBPF modes have it, and they give it once.

@@ -1,5 +1,7 @@
 //! Keeps policies current. One that is edited into an invalid one leaves the last good one in force.
 
+use std::cell::Cell;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
@@ -29,7 +31,7 @@ pub struct SystemPolicy {
 /// The user's and the project's policies, as a session last saw them.
 #[derive(Default)]
 pub(super) struct Layers {
-    seen: Vec<(PathBuf, Option<Stamp>)>,
+    seen: Seen,
     files: Vec<Arc<PolicyFile>>,
     system: Option<Rc<Rules>>,
     checked: Time,
@@ -96,28 +98,25 @@ impl State {
     }
 }
 
-type Changed = (Vec<(PathBuf, Option<Stamp>)>, Vec<anyhow::Result<Option<PolicyFile>>>);
+type Seen = Vec<(PathBuf, Stamp)>;
 
-fn read_if_changed(
-    view: &View,
-    home: &Path,
-    places: [PathBuf; 2],
-    known: &[(PathBuf, Option<Stamp>)],
-) -> Option<Changed> {
-    let workspace = |place| policies::path_in(policies::project_of(place, |path| view.exists(path)));
-    let mut paths = vec![policies::path_in(home)];
-    for path in places.iter().filter(|place| place.is_absolute()).map(|place| workspace(place)) {
-        paths.extend((!paths.contains(&path)).then_some(path));
+/// The policies of a home and of the projects around some directories.
+fn look(view: &View, home: &Path, places: &[PathBuf], from_cache: bool) -> io::Result<Seen> {
+    let mut folders = vec![home];
+    let failure = Cell::new(None);
+    let exists = |path: &Path| {
+        view.stamp(path, from_cache).map_err(|error| failure.set(Some(error))).is_ok_and(|found| found.is_some())
+    };
+    for project in places.iter().filter(|place| place.is_absolute()).map(|place| policies::project_of(place, exists)) {
+        folders.extend((!folders.contains(&project)).then_some(project));
     }
-    let found = |path: &Path| view.find(path).and_then(|file| file.metadata()).ok().as_ref().map(Stamp::of);
-    let seen: Vec<_> = paths
-        .into_iter()
-        .filter(|path| view.exists(path))
-        .filter_map(|path| Some((Some(found(&path)?), path)))
-        .map(|(stamp, path)| (path, stamp))
-        .collect();
-    let read = |(path, _): &(PathBuf, _)| policies::read_with(path, |path| view.open(path));
-    (seen != known).then(|| (seen.clone(), seen.iter().map(read).collect()))
+    let stamped = |path: PathBuf| Some(view.stamp(&path, from_cache).transpose()?.map(|stamp| (path, stamp)));
+    failure.take().map_or_else(|| folders.into_iter().map(policies::path_in).filter_map(stamped).collect(), Err)
+}
+
+/// A policy that its user cannot reach is as good as none.
+fn read(view: &View, path: &Path) -> anyhow::Result<Option<PolicyFile>> {
+    view.find(path).map_or(Ok(None), |_| policies::read_with(path, |path| view.open(path)))
 }
 
 impl Engine {
@@ -137,8 +136,17 @@ impl Engine {
                 return;
             }
             layers.checked = now;
-            let (known, places) = (layers.seen.clone(), [first, cwd.to_owned()]);
-            move || read_if_changed(&peer.view().ok()?, &home, places, &known)
+            let (known, mut places) = (layers.seen.clone(), vec![first, cwd.to_owned()]);
+            places.dedup();
+            let Ok(view) = peer.view() else { return };
+            if layers.system.is_some() && look(&view, &home, &places, true).is_ok_and(|seen| seen == known) {
+                return;
+            }
+            move || {
+                let seen = look(&view, &home, &places, false).ok().filter(|seen| *seen != known)?;
+                let files: Vec<_> = seen.iter().map(|(path, _)| read(&view, path)).collect();
+                Some((seen, files))
+            }
         };
         let changed = self.workers.run(peer.lane(cwd), job).await.ok().flatten();
         let mut state = self.state();

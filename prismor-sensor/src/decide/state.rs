@@ -171,10 +171,18 @@ impl State {
         }
     }
 
+    pub(super) fn rest_if_idle(&mut self) {
+        self.drain();
+        if self.flow.processes.is_empty() && self.flow.marked_objects() == 0 {
+            self.capture.rest();
+        }
+    }
+
     /// Lets go of what belongs to processes and sessions that have gone. Returns the hosts among them.
     pub fn sweep(&mut self) -> Vec<Pid> {
         let gone = if self.commit() { self.flow.sweep() } else { Vec::new() };
         self.books.retain(|id, _| self.flow.sessions.contains_key(id));
+        self.rest_if_idle();
         gone
     }
 }

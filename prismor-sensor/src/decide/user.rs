@@ -10,9 +10,11 @@ use std::path::{Path, PathBuf};
 use nix::fcntl::{OFlag, OpenHow, ResolveFlag, open, openat2};
 use nix::sys::stat::Mode;
 use nix::unistd::{Gid, Uid, User, setfsgid, setfsuid};
+use rustix::fs::{AtFlags, OFlags, ResolveFlags, StatxFlags};
 
 use super::Lane;
 use crate::capture::Pid;
+use crate::flow::{SECOND, Stamp};
 
 /// The process at the other end of the socket, or one that is held at the gate.
 #[derive(Clone, Copy, Debug)]
@@ -40,7 +42,6 @@ impl Peer {
         named.filter(is_own).or_else(listed).unwrap_or_else(|| "/nonexistent".into())
     }
 
-    /// For a worker thread.
     pub fn view(&self) -> io::Result<View> {
         let directory = |name| {
             open(format!("/proc/{}/{name}", self.pid.0).as_str(), OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty())
@@ -79,10 +80,25 @@ impl View {
         })
     }
 
-    /// Whether anything is there. It needs no rights, so its answer must not reach the client.
-    pub fn exists(&self, path: &Path) -> bool {
-        let how = OpenHow::new().flags(OFlag::O_PATH | OFlag::O_CLOEXEC).resolve(ResolveFlag::RESOLVE_IN_ROOT);
-        !matches!(openat2(&self.root, path, how), Err(nix::Error::ENOENT | nix::Error::ENOTDIR))
+    /// How a file looks, if it is there. It needs no rights, so its answer must not reach the client. With
+    /// `from_cache` it fails rather than wait for a filesystem, and so needs no worker.
+    pub fn stamp(&self, path: &Path, from_cache: bool) -> io::Result<Option<Stamp>> {
+        let resolve = ResolveFlags::IN_ROOT | if from_cache { ResolveFlags::CACHED } else { ResolveFlags::empty() };
+        let found = match rustix::fs::openat2(
+            &self.root,
+            path,
+            OFlags::PATH | OFlags::CLOEXEC,
+            rustix::fs::Mode::empty(),
+            resolve,
+        ) {
+            Err(rustix::io::Errno::AGAIN) if from_cache => return Err(io::ErrorKind::WouldBlock.into()),
+            Err(_) => return Ok(None),
+            Ok(found) => found,
+        };
+        let flags = AtFlags::EMPTY_PATH | AtFlags::STATX_DONT_SYNC;
+        let found = rustix::fs::statx(found, "", flags, StatxFlags::SIZE | StatxFlags::CTIME)?;
+        let changed = found.stx_ctime.tv_sec.saturating_mul(SECOND).saturating_add(found.stx_ctime.tv_nsec.into());
+        Ok(Some(Stamp { size: found.stx_size, changed }))
     }
 
     fn as_user<T>(&self, act: impl FnOnce() -> io::Result<T>) -> io::Result<T> {

@@ -77,12 +77,13 @@ pub fn examine(files: &dyn Files, key: &PhraseKey, look: &Look) -> io::Result<Co
             may_hide_text: is_packed,
         });
     }
+    if is_inert || is_packed {
+        let sha256 = Some(hash_rest(Sha256::new_with_prefix(&bytes), (&file).take(MAX_BYTES - HEAD))?);
+        return Ok(Content { stamp, sha256, phrases: Arc::default(), downloaded: None, may_hide_text: is_packed });
+    }
     bytes.reserve(stamp.size.min(MAX_BYTES) as usize);
     (&file).take(MAX_BYTES - HEAD).read_to_end(&mut bytes)?;
     let sha256 = (stamp.size <= MAX_BYTES).then(|| Sha256::digest(&bytes).into());
-    if is_inert || is_packed {
-        return Ok(Content { stamp, sha256, phrases: Arc::default(), downloaded: None, may_hide_text: is_packed });
-    }
     let phrases = Arc::new(key.phrases(&bytes));
     let downloaded = look.whole.as_ref().map(|whole| {
         let until = whole.until.map_or(bytes.len(), |until| bytes.len().min(until as usize));
@@ -91,9 +92,20 @@ pub fn examine(files: &dyn Files, key: &PhraseKey, look: &Look) -> io::Result<Co
         let own_words = key.phrases(whole.call_text.as_deref().unwrap_or_default().as_bytes());
         Arc::new(without_others(files, key, mixed.difference(&own_words), &whole.others))
     });
-    let may_hide_text =
-        sha256.is_none() || git_object_may_hide(key, look, &bytes).unwrap_or_else(|| is_encoded(&bytes));
+    let may_hide = || sha256.is_none() || git_object_may_hide(key, look, &bytes).unwrap_or_else(|| is_encoded(&bytes));
+    let may_hide_text = !look.is_doubted || may_hide();
     Ok(Content { stamp, sha256, phrases, downloaded, may_hide_text })
+}
+
+/// A small buffer stays in the cache, and costs no page faults.
+fn hash_rest(mut hash: Sha256, mut rest: impl Read) -> io::Result<[u8; 32]> {
+    let mut buffer = [0; 64 << 10];
+    loop {
+        match rest.read(&mut buffer)? {
+            0 => return Ok(hash.finalize().into()),
+            length => hash.update(&buffer[..length]),
+        }
+    }
 }
 
 fn is_encoded(bytes: &[u8]) -> bool {

@@ -48,6 +48,7 @@ pub struct Look {
     pub whole: Option<Box<Whole>>,
     /// The phrases of its origins, when the mark is in doubt and they are few.
     pub origins: Option<Vec<Arc<PhraseSet>>>,
+    pub is_doubted: bool,
     changes: u32,
     writer_had_gone: bool,
 }
@@ -180,7 +181,14 @@ impl Flow {
         let origins = candidates.map(|few| {
             few.into_iter().flat_map(|origin| self.origins.phrases(origin, &*self.archive).runs().to_vec()).collect()
         });
-        Some(Look { file: artifact.file(), whole, origins, changes: artifact.changes, writer_had_gone })
+        Some(Look {
+            file: artifact.file(),
+            whole,
+            origins,
+            is_doubted: artifact.doubt != Doubt::Never,
+            changes: artifact.changes,
+            writer_had_gone,
+        })
     }
 
     pub fn saw(&mut self, look: &Look, seen: io::Result<Content>) {

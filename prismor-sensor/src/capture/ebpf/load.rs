@@ -53,7 +53,17 @@ pub(super) fn load(ring_bytes: Option<u32>) -> Result<Probes, CaptureError> {
     let (armed, stopped) = (take(&mut ebpf, "ARMED")?, take(&mut ebpf, "STOPPED")?);
     let hold_tables = Some(HoldTables { control: control.clone(), armed, stopped, ids });
     let events = take(&mut ebpf, "EVENTS")?;
-    Ok(Probes { mode: Mode::Tracepoint, ebpf, control, events, ring_bytes: ring_bytes as usize, log, hold_tables })
+    Ok(Probes {
+        syscalls: Vec::new(),
+        failed_wakes: 0,
+        mode: Mode::Tracepoint,
+        ebpf,
+        control,
+        events,
+        ring_bytes: ring_bytes as usize,
+        log,
+        hold_tables,
+    })
 }
 
 fn refused(error: &dyn std::error::Error) -> CaptureError {

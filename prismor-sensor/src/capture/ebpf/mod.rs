@@ -15,6 +15,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use aya::maps::{MapData, RingBuf};
+use aya::programs::raw_trace_point::RawTracePointLink;
 use aya_log::EbpfLogger;
 use prismor_common::record::{Class, Kind};
 use prismor_common::state::Command;
@@ -44,6 +45,7 @@ pub fn start(modes: &[Mode], ring_bytes: Option<u32>) -> Result<Box<dyn Capture>
 
 fn first_that_works(modes: &[Mode], ring_bytes: Option<u32>) -> Result<Probes, CaptureError> {
     let mut probes = load::load(ring_bytes)?;
+    probes.syscalls = programs::attach_syscalls(&mut probes.ebpf)?;
     let btf = aya::Btf::from_sys_fs().map_err(|error| CaptureError::NoBtf(programs::root_cause(&error)))?;
     let mut failure = CaptureError::Idle("no mode was asked for");
     for &mode in modes {
@@ -65,11 +67,25 @@ struct Probes {
     mode: Mode,
     /// Owns the attachments, which end with it or with the process.
     ebpf: aya::Ebpf,
+    /// Empty while at rest.
+    syscalls: Vec<RawTracePointLink>,
     control: Arc<Control>,
     events: RingBuf<MapData>,
     ring_bytes: usize,
     log: EbpfLogger<&'static dyn log::Log>,
     hold_tables: Option<HoldTables>,
+    failed_wakes: u64,
+}
+
+impl Probes {
+    fn wake(&mut self) {
+        if self.syscalls.is_empty() {
+            let attached = programs::attach_syscalls(&mut self.ebpf);
+            self.failed_wakes += u64::from(attached.is_err());
+            self.syscalls =
+                attached.inspect_err(|error| tracing::error!("nothing can be followed: {error}")).unwrap_or_default();
+        }
+    }
 }
 
 fn class_and_key(object: ObjectId) -> [u64; 2] {
@@ -113,6 +129,9 @@ impl Capture for Probes {
     }
 
     fn follow(&mut self, pid: Pid, follow: Follow) {
+        if follow != Follow::default() {
+            self.wake();
+        }
         let host = follow.host.map_or(0, |host| host.0);
         self.control.run(Command::FOLLOW, &[pid.0.into(), host.into(), follow.carries.into()]);
     }
@@ -122,6 +141,7 @@ impl Capture for Probes {
     }
 
     fn watch(&mut self, object: ObjectId) {
+        self.wake();
         self.control.run(Command::WATCH, &class_and_key(object));
     }
 
@@ -129,9 +149,17 @@ impl Capture for Probes {
         self.control.run(Command::UNWATCH, &class_and_key(object));
     }
 
+    fn rest(&mut self) {
+        self.syscalls.clear();
+    }
+
     fn losses(&self) -> Losses {
         let state = self.control.state();
-        Losses { events: state.lost_events, processes: state.lost_processes, objects: state.lost_objects }
+        Losses {
+            events: state.lost_events,
+            processes: state.lost_processes + self.failed_wakes,
+            objects: state.lost_objects,
+        }
     }
 
     fn files(&self) -> Arc<dyn Files> {

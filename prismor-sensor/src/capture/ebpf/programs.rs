@@ -2,6 +2,7 @@
 
 use std::error::Error;
 
+use aya::programs::raw_trace_point::RawTracePointLink;
 use aya::programs::{FEntry, Lsm, Program, ProgramError, RawTracePoint};
 use aya::{Btf, Ebpf};
 
@@ -9,13 +10,13 @@ use super::layout::Types;
 use crate::capture::survey::security_modules;
 use crate::capture::{CaptureError, Mode};
 
-const TRACEPOINTS: [(&str, &str); 5] = [
+const TRACEPOINTS: [(&str, &str); 3] = [
     ("process_exit", "sched_process_exit"),
     ("process_fork", "sched_process_fork"),
     ("process_exec", "sched_process_exec"),
-    ("syscall_enter", "sys_enter"),
-    ("syscall_exit", "sys_exit"),
 ];
+/// Every process on the machine pays for these, so they are attached only while there is something to follow.
+const SYSCALL_TRACEPOINTS: [(&str, &str); 2] = [("syscall_enter", "sys_enter"), ("syscall_exit", "sys_exit")];
 /// A kernel has one of the first two, or no io_uring.
 const URING_TRACEPOINTS: [(&str, &str); 3] = [
     ("uring_submit", "io_uring_submit_req"),
@@ -87,7 +88,17 @@ pub fn attach_tracepoints(ebpf: &mut Ebpf, types: &Types) -> Result<(), CaptureE
     for (name, point) in TRACEPOINTS.into_iter().chain(uring) {
         with_program(ebpf, name, |program: &mut RawTracePoint| program.load().and_then(|()| program.attach(point)))?;
     }
-    Ok(())
+    SYSCALL_TRACEPOINTS.into_iter().try_for_each(|(name, _)| with_program(ebpf, name, RawTracePoint::load))
+}
+
+/// They stay attached until the links are dropped.
+pub fn attach_syscalls(ebpf: &mut Ebpf) -> Result<Vec<RawTracePointLink>, CaptureError> {
+    let attach = |(name, point)| {
+        with_program(ebpf, name, |program: &mut RawTracePoint| {
+            program.attach(point).and_then(|link| program.take_link(link))
+        })
+    };
+    SYSCALL_TRACEPOINTS.into_iter().map(attach).collect()
 }
 
 /// Attaches what a mode adds, in place of what any other did.
