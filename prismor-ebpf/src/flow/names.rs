@@ -197,6 +197,7 @@ fn thread() -> u32 {
 /// A security hook saw the current thread about to change an entry: the first or the second of its call.
 #[unsafe(no_mangle)]
 #[inline(never)]
+#[expect(clippy::needless_borrows_for_generic_args, reason = "a copy would take room on the stack")]
 pub extern "C" fn about_to_change(mount: u64, dentry: u64, is_second: u32) -> u32 {
     #[unsafe(no_mangle)]
     static NO_SIGHTINGS: [Sighting; 2] = bytemuck::zeroed();
