@@ -43,7 +43,7 @@ pub use self::record::*;
 pub use self::scope::{Call, Command, Scope, SharedScope, Trail, words};
 pub use self::session::{Exposure, Session, SessionKey};
 pub use self::settle::Look;
-use crate::capture::{Capture, Change, ChannelId, Event, FileId, Losses, Object, ObjectId, Pid};
+use crate::capture::{Capture, Change, ChannelId, Event, FileId, Follow, Losses, Object, ObjectId, Pid};
 
 /// Channels have no end that capture reports, so the least recently used are forgotten.
 const CHANNELS: usize = 16_384;
@@ -191,6 +191,9 @@ impl Flow {
         }
         if process.wanted() != process.followed {
             self.refollow.insert(actor.pid);
+        } else if process.followed == Follow::default() && process.host().is_none() {
+            // It only touched a watched object, and its exit will not be reported.
+            return;
         }
         self.processes.insert(actor.pid, process);
     }

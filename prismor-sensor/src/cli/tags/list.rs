@@ -12,7 +12,7 @@ use serde::Serialize;
 use super::layers::Files;
 use crate::cli::Global;
 use crate::cli::output::{self, Table, note, say};
-use crate::protocol::{ClientError, RecordedSession, Request};
+use crate::protocol::{ClientError, RecordedSession, Request, enforcement_flag};
 
 /// Show the tools of recent sessions and of the policy, with their tags and the tier that gave them
 #[derive(Debug, Args)]
@@ -45,7 +45,7 @@ struct Tool {
 impl List {
     pub fn run(self, global: &Global, files: &Files) -> Result<()> {
         let loaded = files.load()?;
-        let policy = loaded.merged(None);
+        let policy = loaded.merged(enforcement_flag(&global.socket).exists().then_some(Mode::Enforce));
         let (enabled, mode, policy) = (policy.enabled(), policy.mode(""), policy.switched_on());
         let request = Request::Calls { session: None, last: self.last };
         let sessions: Vec<RecordedSession> = match global.client().and_then(|mut client| client.ask(request)) {
