@@ -135,6 +135,9 @@ pub fn plan(db: &Connection, limits: Retention, now: Time) -> Result<Vec<Deletio
         }
         Ok(())
     })?;
+    // A mark is charged to the user of the session that wrote it, so that session stays as long as the mark.
+    let writers = "SELECT DISTINCT writer FROM artifacts WHERE mark != 0 AND writer IS NOT NULL";
+    pinned.sessions.extend(all(db, writers, [], |row| row.get::<_, i64>(0))?);
     let sessions =
         all(db, "SELECT id, last_seen FROM sessions WHERE ended < ?", [old], |row| Ok((row.get(0)?, row.get(1)?)))?;
     let sessions = sessions.into_iter().filter(|(id, _)| !pinned.sessions.contains(id));
