@@ -48,7 +48,7 @@ use crate::capture::{Capture, Change, ChannelId, Event, FileId, Follow, Losses, 
 /// Channels have no end that capture reports, so the least recently used are forgotten.
 const CHANNELS: usize = 16_384;
 /// Inode times come from a clock that lags by up to a tick.
-const CLOCK_SLACK: Time = SECOND / 50;
+pub const CLOCK_SLACK: Time = SECOND / 50;
 
 /// A policy, with the tables that it extends.
 pub struct Rules {

@@ -11,6 +11,7 @@ use std::fs::{self, DirBuilder, File, TryLockError};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use prismor_policy::policy::Mode;
@@ -22,9 +23,14 @@ use tokio::task::LocalSet;
 use self::limits::Limits;
 use crate::capture;
 use crate::decide::{Engine, State, SystemPolicy};
+use crate::flow::CLOCK_SLACK;
 use crate::gate::Gate;
 use crate::protocol::enforcement_flag;
 use crate::store::Store;
+
+/// Inode times are coarse. Waiting this long at each end keeps a file that was written while the daemon was serving
+/// from seeming to have changed while it was down.
+const GAP_MARGIN: Duration = Duration::from_nanos(2 * CLOCK_SLACK as u64);
 
 pub struct Settings {
     pub policy: PathBuf,
@@ -85,6 +91,7 @@ async fn serve(daemon: Rc<Daemon>, listener: &listener::Listener, settings: &Set
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let mut hangup = signal(SignalKind::hangup())?;
     daemon.engine.read_open_files().await;
+    tokio::time::sleep(GAP_MARGIN).await;
     daemon.arm();
     let mut tasks = tokio::task::JoinSet::new();
     tasks.spawn_local(connection::accept(daemon.clone(), listener.watch()?));
@@ -105,6 +112,7 @@ async fn serve(daemon: Rc<Daemon>, listener: &listener::Listener, settings: &Set
         daemon.arm();
     };
     _ = sd_notify::notify(&[NotifyState::Stopping]);
+    tokio::time::sleep(GAP_MARGIN).await;
     let mut state = daemon.engine.state();
     state.drain();
     state.heartbeat();
