@@ -165,7 +165,7 @@ impl Engine {
             brought.add(&Mark::of_tags(rules.policy.classify(&agent, &by_name).tags));
         }
         state.flow.hold(id, &brought);
-        if delivery.was_watched {
+        if matches!(call.kind, ToolKind::Shell { .. }) {
             state.flow.remember_strays(id);
         }
         Some((judged.decision.verdict, Answer { to_user: judged.explanation("this result"), ..Answer::default() }))

@@ -43,12 +43,15 @@ pub use self::record::*;
 pub use self::scope::{Call, Command, Scope, SharedScope, Trail, words};
 pub use self::session::{Exposure, Session, SessionKey};
 pub use self::settle::Look;
-use crate::capture::{Capture, Change, ChannelId, Event, FileId, Follow, Losses, Object, ObjectId, Pid};
+use crate::capture::{Capture, Change, ChannelId, Event, FileId, Follow, Losses, Mode, Object, ObjectId, Pid};
 
 /// Channels have no end that capture reports, so the least recently used are forgotten.
 const CHANNELS: usize = 16_384;
 /// Inode times come from a clock that lags by up to a tick.
 pub const CLOCK_SLACK: Time = SECOND / 50;
+
+/// Drains this far apart mean that the daemon may have been frozen.
+const STALL: Time = SECOND * 9 / 10;
 
 /// A policy, with the tables that it extends.
 pub struct Rules {
@@ -98,6 +101,7 @@ pub struct Flow {
     eager_looks: (Time, usize),
     gaps: Vec<Gap>,
     losses: Losses,
+    last_stall: Gap,
     changed_sessions: HashSet<SessionId>,
     /// Processes whose entry in the kernel may need correcting.
     refollow: HashSet<Pid>,
@@ -134,6 +138,7 @@ impl Flow {
             unsettled: LinkedHashMap::default(),
             gaps: beginning.gaps,
             losses: Losses::default(),
+            last_stall: Gap { start: 0, finish: 0 },
             changed_sessions: HashSet::default(),
             refollow: HashSet::default(),
             watch_channels: Vec::new(),
@@ -161,10 +166,15 @@ impl Flow {
     /// Takes in every event that happened before this call.
     pub fn drain(&mut self, capture: &mut dyn Capture) {
         let since = std::mem::replace(&mut self.now, now());
+        if self.now - since > STALL {
+            self.last_stall = Gap { start: since, finish: self.now };
+        }
         capture.drain(&mut |event| self.observe(event));
         let losses = capture.losses();
         if std::mem::replace(&mut self.losses, losses) != losses {
-            self.lose(Gap { start: since, finish: now() });
+            // fanotify's watchdog tells of what it let through only some time after the daemon has thawed.
+            let is_late = capture.mode() == Mode::Fanotify && self.now - self.last_stall.finish < STALL;
+            self.lose(Gap { start: if is_late { self.last_stall.start } else { since }, finish: now() });
         }
     }
 

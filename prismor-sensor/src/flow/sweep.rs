@@ -31,8 +31,8 @@ impl Flow {
         let (Some(host), Some(row)) = (session.host, session.row.host.as_mut()) else { return };
         let members =
             self.processes.values().filter(|process| process.scope().is_some() && process.host() == Some(host));
-        let strays =
-            members.filter(|process| process.parent.is_none_or(|parent| !self.processes.contains_key(&parent)));
+        let strays = members
+            .filter(|process| proc::parent_of(process.pid).is_none_or(|parent| !self.processes.contains_key(&parent)));
         let mut births: Vec<_> =
             strays.take(MAX_REMEMBERED_MEMBERS).filter_map(|process| proc::birth(process.pid)).collect();
         births.sort();
