@@ -22,6 +22,11 @@ classes:
     bunzip2 bzcat xz unxz xzcat zstd unzstd zstdcat lz4 brotli base64 base32 basenc xxd uuencode uudecode iconv openssl gpg age
   agent: claude claude-code codex gemini gemini-cli cursor-agent copilot opencode aider goose
 
+# Agents run these unasked to snapshot the work tree.
+housekeepers: git
+# Copiers that can join several inputs.
+joiners: cat
+
 # The files that a program reads as code.
 languages:
   sh bash dash zsh ksh ash: "*.sh *.bash *.zsh"

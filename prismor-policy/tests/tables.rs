@@ -46,6 +46,20 @@ fn a_program_is_known_by_its_script() {
 }
 
 #[test]
+fn git_keeps_house_and_cat_joins_inputs() {
+    for (line, expected) in [
+        ("/usr/bin/git git status", (true, false)),
+        ("/usr/bin/cat cat a b", (false, true)),
+        ("/usr/bin/busybox cat a b", (false, true)),
+        ("/usr/bin/cp cp a b", (false, false)),
+        ("/usr/bin/curl git status", (false, false)),
+    ] {
+        let found = program(line);
+        assert_eq!((found.is_housekeeper, found.joins_inputs), expected, "{line}");
+    }
+}
+
+#[test]
 fn code_is_the_script_or_in_the_programs_language() {
     for (line, path, expected) in [
         ("/usr/bin/python3 python3 -m tidy", "/p/tidy.py", true),

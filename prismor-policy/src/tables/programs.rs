@@ -32,6 +32,10 @@ pub struct Program {
     pub class: ProgramClass,
     /// The script that an interpreter was given, as it was named.
     pub script: Option<String>,
+    /// Agents run it unasked to snapshot the work tree.
+    pub is_housekeeper: bool,
+    /// A copier that can join several inputs.
+    pub joins_inputs: bool,
     /// Of the executable, and of the program that the script is.
     languages: [Option<Arc<Words>>; 2],
 }
@@ -50,6 +54,8 @@ impl Program {
 #[serde(deny_unknown_fields)]
 struct File {
     classes: BTreeMap<ProgramClass, Words>,
+    housekeepers: Words,
+    joiners: Words,
     languages: BTreeMap<Words, Words>,
     credentials: BTreeMap<Words, Words>,
 }
@@ -57,6 +63,8 @@ struct File {
 #[derive(Clone, Debug)]
 pub(crate) struct Programs {
     classes: HashMap<String, ProgramClass>,
+    housekeepers: Words,
+    joiners: Words,
     languages: HashMap<String, Arc<Words>>,
     credentials: Vec<(Words, PathPatterns<()>)>,
 }
@@ -71,6 +79,8 @@ impl Programs {
         };
         Self {
             classes: super::flatten(&file.classes).map(|(class, name)| (name.into(), *class)).collect(),
+            housekeepers: file.housekeepers,
+            joiners: file.joiners,
             languages: super::by_program(&file.languages)
                 .into_iter()
                 .map(|(name, words)| (name, words.into()))
@@ -149,8 +159,14 @@ impl Tables {
         if matches!(name, "gh" | "glab") && rest.iter().take(4).any(reads_strangers) {
             class = ProgramClass::Fetcher;
         }
-        let languages = [runner, name].map(|name| programs.languages.get(name).cloned());
-        Program { name: name.into(), class, script: script.map(str::to_owned), languages }
+        Program {
+            name: name.into(),
+            class,
+            script: script.map(str::to_owned),
+            is_housekeeper: programs.housekeepers.has(name),
+            joins_inputs: programs.joiners.has(name),
+            languages: [runner, name].map(|name| programs.languages.get(name).cloned()),
+        }
     }
 
     /// Whether these are the program's own credentials, which it reads in order to sign in.
