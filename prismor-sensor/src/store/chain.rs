@@ -1,16 +1,14 @@
 //! Walks edges back to an origin.
 
-use std::path::PathBuf;
+use rusqlite::{Connection, Result, Row, params};
 
-use rusqlite::{Connection, OptionalExtension, Result, Row, params};
-
-use super::lookup::{all, path_at};
+use super::lookup::rows::{all, evidence_at, one, path_at};
+use crate::flow::Evidence;
 
 /// The most hops that a walk follows.
 const MAX_HOPS: usize = 10_000;
-/// How far back among one file's or one session's edges a step looks.
+/// How far back among a session's reads a step looks.
 const LOOK_BACK: u32 = 2_000;
-const CONFIRMED: u8 = 3;
 
 const COLUMNS: &str = "e.id, e.kind, e.artifact, e.session, e.evidence, e.causes";
 const HOLDS_ORIGIN: &str =
@@ -23,7 +21,7 @@ pub struct Link {
     pub is_read: bool,
     pub artifact: i64,
     pub session: Option<i64>,
-    evidence: u8,
+    evidence: Evidence,
     causes: Option<String>,
 }
 
@@ -34,15 +32,13 @@ impl Link {
             is_read: row.get::<_, u8>(1)? == 0,
             artifact: row.get(2)?,
             session: row.get(3)?,
-            evidence: row.get(4)?,
+            evidence: evidence_at(row, 4)?,
             causes: row.get(5)?,
         })
     }
 
     pub fn load(db: &Connection, edge: i64) -> Result<Option<Self>> {
-        db.prepare_cached(&format!("SELECT {COLUMNS} FROM edges e WHERE id = ?1"))?
-            .query_row([edge], Self::from_row)
-            .optional()
+        one(db, &format!("SELECT {COLUMNS} FROM edges e WHERE id = ?1"), [edge], Self::from_row)
     }
 
     /// The edge that brought the origin to this one. `None` means that it came from the origin itself.
@@ -56,14 +52,11 @@ impl Link {
             "SELECT {COLUMNS} FROM json_each(?2) c JOIN edges e ON e.id = c.value WHERE {HOLDS_ORIGIN}
              ORDER BY e.evidence DESC, e.id DESC LIMIT 1"
         );
-        let own = db.prepare_cached(&sql)?.query_row(params![origin, self.causes], Self::from_row).optional()?;
+        let own = one(db, &sql, params![origin, self.causes], Self::from_row)?;
         if own.is_some() {
             return Ok(own);
         }
-        let met_by: Option<i64> = db
-            .prepare_cached("SELECT session FROM origins WHERE id = ?1")?
-            .query_row([origin], |row| row.get(0))
-            .optional()?;
+        let met_by: Option<i64> = one(db, "SELECT session FROM origins WHERE id = ?1", [origin], |row| row.get(0))?;
         match self.session {
             Some(session) if Some(session) != met_by => session_read(db, session, origin, self.edge),
             _ => Ok(None),
@@ -71,7 +64,7 @@ impl Link {
     }
 
     pub fn is_confirmed(&self) -> bool {
-        self.evidence >= CONFIRMED
+        self.evidence >= Evidence::Confirmed
     }
 }
 
@@ -82,16 +75,16 @@ pub fn first_write(db: &Connection, artifact: i64, origin: i64, before: i64) -> 
          AND id > coalesce((SELECT max(id) FROM edges WHERE artifact = ?2 AND kind = 2 AND id < ?3), 0)
          ORDER BY id LIMIT 1"
     );
-    db.prepare_cached(&sql)?.query_row([origin, artifact, before], Link::from_row).optional()
+    one(db, &sql, [origin, artifact, before], Link::from_row)
 }
 
 /// The read by which a session best came to hold an origin, before the given edge.
-pub fn session_read(db: &Connection, session: i64, origin: i64, before: i64) -> Result<Option<Link>> {
+fn session_read(db: &Connection, session: i64, origin: i64, before: i64) -> Result<Option<Link>> {
     let sql = format!(
         "SELECT {COLUMNS} FROM (SELECT * FROM edges WHERE session = ?2 AND kind = 0 AND id < ?3 ORDER BY id DESC LIMIT {LOOK_BACK}) e
          WHERE {HOLDS_ORIGIN} ORDER BY e.evidence DESC, e.id DESC LIMIT 1"
     );
-    db.prepare_cached(&sql)?.query_row([origin, session, before], Link::from_row).optional()
+    one(db, &sql, [origin, session, before], Link::from_row)
 }
 
 /// The edges from the origin to `last`, in the order that they happened.
@@ -122,12 +115,12 @@ pub struct Story {
     /// Sessions and files, from the session that met the origin to the last file that was read.
     pub steps: Vec<String>,
     pub last_edge: Option<i64>,
-    pub last_file: Option<PathBuf>,
 }
 
+/// A session's `agent:name`.
 pub fn title(db: &Connection, session: i64) -> Result<String> {
-    let mut statement = db.prepare_cached("SELECT agent || ':' || name FROM sessions WHERE id = ?1")?;
-    Ok(statement.query_row([session], |row| row.get(0)).optional()?.unwrap_or_else(|| "an expired session".into()))
+    let found = one(db, "SELECT agent || ':' || name FROM sessions WHERE id = ?1", [session], |row| row.get(0))?;
+    Ok(found.unwrap_or_else(|| "an expired session".into()))
 }
 
 pub fn story(db: &Connection, session: i64, origin: i64, edge: Option<i64>) -> Result<Story> {
@@ -138,19 +131,12 @@ pub fn story(db: &Connection, session: i64, origin: i64, edge: Option<i64>) -> R
         None if met_by == session => None,
         None => session_read(db, session, origin, i64::MAX)?,
     };
-    let mut story = Story {
-        source,
-        steps: vec![title(db, met_by)?],
-        last_edge: last.as_ref().map(|link| link.edge),
-        last_file: None,
-    };
+    let mut story = Story { source, steps: vec![title(db, met_by)?], last_edge: last.as_ref().map(|link| link.edge) };
     let mut current = met_by;
     for link in walk_back(db, last, origin)? {
         if link.is_read {
-            let mut statement = db.prepare_cached("SELECT path FROM artifacts WHERE id = ?1")?;
-            story.last_file =
-                statement.query_row([link.artifact], |row| path_at(row, 0).map(PathBuf::from)).optional()?;
-            story.steps.extend(story.last_file.iter().map(|path| path.to_string_lossy().into_owned()));
+            let path = |row: &Row<'_>| Ok(path_at(row, 0)?.to_string_lossy().into_owned());
+            story.steps.extend(one(db, "SELECT path FROM artifacts WHERE id = ?1", [link.artifact], path)?);
         } else if let Some(writer) = link.session.filter(|writer| *writer != current) {
             story.steps.push(title(db, writer)?);
             current = writer;

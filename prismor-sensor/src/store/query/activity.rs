@@ -2,7 +2,7 @@
 
 use rusqlite::Row;
 
-use super::records;
+use super::records::{self, NOTABLE};
 use super::{Reader, Result};
 use crate::protocol::views::{Cursor, Event, News, SessionSummary};
 
@@ -58,9 +58,8 @@ impl Reader<'_> {
         for (writer, at, edge) in self.all(handoffs, (self.viewer.uid, from.edge, to.edge), read)? {
             events.extend(self.act(edge, None)?.map(|read| (at, Event::Handoff { from: writer, read })));
         }
-        let findings = "SELECT at, id FROM findings
-                        WHERE id > ?1 AND id <= ?2 AND finding ->> 'category' != 'provenance'";
-        for (at, number) in self.all(findings, [from.finding, to.finding], |row| row.try_into())? {
+        let findings = format!("SELECT at, id FROM findings f WHERE id > ?1 AND id <= ?2 AND {NOTABLE}");
+        for (at, number) in self.all(&findings, [from.finding, to.finding], |row| row.try_into())? {
             events.extend(self.finding(number)?.map(|finding| (at, Event::Finding(finding))));
         }
         events.sort_by_key(|(at, _)| *at);

@@ -10,6 +10,8 @@ use super::records::{self, ACTOR, OWN};
 use super::{Found, Reader, Result};
 use crate::protocol::WirePath;
 use crate::protocol::views::{Access, Evidence, Marked, Origin, Provenance};
+use crate::store::from_json;
+use crate::store::lookup::rows::evidence_at;
 
 const MAX_LISTED: usize = 1_000;
 const MAX_READERS: u32 = 20;
@@ -36,8 +38,8 @@ impl Reader<'_> {
         let sql = "SELECT a.path, a.gone, a.mark, a.evidence, nullif(lower(hex(v.sha256)), ''), coalesce(v.confirmed, '[]')
                    FROM artifacts a LEFT JOIN versions v ON v.artifact = a.id WHERE a.id = ?1 ORDER BY v.at DESC LIMIT 1";
         let read = |row: &Row<'_>| {
-            let about = (records::path(row, 0)?, row.get(1)?, row.get::<_, i64>(2)?, records::evidence(row, 3)?);
-            Ok((about, row.get::<_, Option<String>>(4)?, records::json::<Vec<i64>>(row, 5)?))
+            let about = (records::path(row, 0)?, row.get(1)?, row.get::<_, i64>(2)?, evidence_at(row, 3)?);
+            Ok((about, row.get::<_, Option<String>>(4)?, from_json::<Vec<i64>>(row, 5)?))
         };
         let Some(((path, deleted, mut mark, mut evidence), sha256, confirmed)) = self.one(sql, [id], read)? else {
             return Ok(None);
@@ -46,7 +48,7 @@ impl Reader<'_> {
         // A deleted file is described as it last was.
         let last =
             "SELECT mark, evidence, id + 1 FROM edges WHERE artifact = ?1 AND kind != 2 ORDER BY id DESC LIMIT 1";
-        let read = |row: &Row<'_>| Ok((row.get(0)?, records::evidence(row, 1)?, row.get(2)?));
+        let read = |row: &Row<'_>| Ok((row.get(0)?, evidence_at(row, 1)?, row.get(2)?));
         if deleted && let Some(last) = self.one(last, [id], read)? {
             before = last.2;
             if mark == 0 {
@@ -70,7 +72,7 @@ impl Reader<'_> {
             Evidence::Confirmed if still_confirmed == 0 && !confirmed.is_empty() => Evidence::Possible,
             settled => settled.max(Evidence::Possible),
         };
-        let tags = self.one("SELECT tags FROM marks WHERE id = ?1", [mark], |row| records::json(row, 0))?;
+        let tags = self.one("SELECT tags FROM marks WHERE id = ?1", [mark], |row| from_json(row, 0))?;
         let mut tags: TagSet = tags.unwrap_or_default();
         tags.extend(match evidence {
             Evidence::None => None,

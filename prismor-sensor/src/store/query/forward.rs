@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::files::File;
-use super::records::{ACTOR, OWN};
+use super::records::{ACTOR, NOTABLE, OWN};
 use super::tree::{self, Parents};
 use super::{Failure, Found, Reader, Result};
 use crate::protocol::views::{Explanation, Origin, RecordedFinding, Subject, Trail};
@@ -127,11 +127,11 @@ impl Reader<'_> {
         Ok(Trail { cut, ..tree::trail(origin, steps, findings) })
     }
 
-    /// Denials first. The record of a plain read would only repeat its step.
+    /// The viewer's findings, denials first, and whether there are more.
     fn findings_from(self, origin: i64) -> Result<(Vec<RecordedFinding>, bool)> {
         let sql = format!(
             "SELECT f.id FROM findings f CROSS JOIN sessions s ON s.id = f.session
-             WHERE f.origin = ?2 AND ?1 IN (0, s.uid) AND f.finding ->> 'category' != 'provenance'
+             WHERE f.origin = ?2 AND ?1 IN (0, s.uid) AND {NOTABLE}
              ORDER BY f.verdict = 'deny' DESC, f.id DESC LIMIT {MAX_FINDINGS} + 1"
         );
         let numbers = self.ids(&sql, (self.viewer.uid, origin))?;

@@ -5,16 +5,15 @@ use std::collections::HashMap;
 use hashlink::LinkedHashMap;
 
 use super::forward::Ancestry;
-use super::records::{ACTOR, OWN};
+use super::records::{ACTOR, NOTABLE, OWN};
 use super::{Reader, Result};
 use crate::protocol::views::{Arrow, Evidence, Graph, Item, Node};
 use crate::store::chain::Link;
+use crate::store::lookup::rows::NAMED;
 
 const MAX_NODES: u32 = 50_000;
 /// The most origins that one edge is traced back to.
 const ORIGINS_AN_EDGE: usize = 3;
-/// The session `s` matches parameter 2, if that is given.
-const CHOSEN: &str = "(?2 IS NULL OR instr(s.name, ?2) = 1 OR instr(s.agent || ':' || s.name, ?2) = 1)";
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Key {
@@ -52,13 +51,13 @@ impl Reader<'_> {
 
         let findings = format!(
             "SELECT f.id FROM findings f CROSS JOIN sessions s ON s.id = f.session
-             WHERE ?1 IN (0, s.uid) AND {CHOSEN} AND f.finding ->> 'category' != 'provenance'
+             WHERE ?1 IN (0, s.uid) AND {NAMED} AND {NOTABLE}
              ORDER BY f.verdict = 'deny' DESC, f.id DESC LIMIT ?3"
         );
         let edges = format!(
             "SELECT min(e.id) FROM edges e NOT INDEXED {ACTOR}
              WHERE (e.writer IS NOT NULL OR e.mark != 0 AND (e.kind = 1 OR e.kind = 0 AND e.session IS NOT NULL))
-             AND {OWN} AND {CHOSEN} GROUP BY e.artifact, e.kind, e.session, e.writer, e.mark, e.evidence
+             AND {OWN} AND {NAMED} GROUP BY e.artifact, e.kind, e.session, e.writer, e.mark, e.evidence
              ORDER BY e.evidence >= 3 DESC, e.writer IS NOT NULL DESC, max(e.id) DESC LIMIT ?3"
         );
         let findings = self.ids(&findings, chosen)?.into_iter().map(Key::Finding);

@@ -4,6 +4,7 @@
 //! session. A walk shows own edges and those behind them, and nothing after.
 
 mod activity;
+mod calls;
 mod files;
 mod forward;
 mod graph;

@@ -1,21 +1,20 @@
 //! Single rows as views. Callers decide what the viewer may see.
 
-use std::ffi::OsString;
-use std::os::unix::ffi::OsStringExt;
-
-use rusqlite::types::Type;
-use rusqlite::{OptionalExtension, Params, Row};
-use serde::de::DeserializeOwned;
+use rusqlite::{Params, Row};
 
 use super::{Reader, Result};
+use crate::flow::SECOND;
 use crate::protocol::WirePath;
 use crate::protocol::views::{Act, Direction, Origin, RecordedFinding, Session};
-pub use crate::store::lookup::evidence;
+use crate::store::from_json;
+use crate::store::lookup::rows::{self, evidence_at};
 
 /// Joins to the edge `e` its session `s` and its process `p`.
 pub const ACTOR: &str = "LEFT JOIN sessions s ON s.id = e.session LEFT JOIN processes p ON p.id = e.process";
 /// After [`ACTOR`]: the edge is the own of the viewer, who is parameter 1.
 pub const OWN: &str = "(?1 = 0 OR coalesce(s.uid, p.uid) = ?1)";
+/// The finding `f` is more than the record of a read, which an edge already tells.
+pub const NOTABLE: &str = "f.finding ->> 'category' != 'provenance'";
 
 impl Reader<'_> {
     pub fn one<T>(
@@ -24,7 +23,7 @@ impl Reader<'_> {
         params: impl Params,
         read: impl FnOnce(&Row<'_>) -> rusqlite::Result<T>,
     ) -> Result<Option<T>> {
-        Ok(self.db.prepare_cached(sql)?.query_row(params, read).optional()?)
+        Ok(rows::one(self.db, sql, params, read)?)
     }
 
     pub fn all<T>(
@@ -33,7 +32,7 @@ impl Reader<'_> {
         params: impl Params,
         read: impl FnMut(&Row<'_>) -> rusqlite::Result<T>,
     ) -> Result<Vec<T>> {
-        Ok(self.db.prepare_cached(sql)?.query_map(params, read)?.collect::<Result<_, _>>()?)
+        Ok(rows::all(self.db, sql, params, read)?)
     }
 
     pub fn id(self, sql: &str, params: impl Params) -> Result<Option<i64>> {
@@ -64,8 +63,8 @@ impl Reader<'_> {
 
     /// `None` also for another user's finding.
     pub fn finding(self, number: i64) -> Result<Option<RecordedFinding>> {
-        let sql =
-            "SELECT s.id, s.uid, s.agent, s.name, f.at, f.tool, json_quote(f.verdict), f.origin, f.edge, f.finding
+        let sql = "SELECT s.id, s.uid, s.agent, s.name, f.at, f.tool, json_quote(f.verdict), f.origin, f.edge,
+                       f.finding
                    FROM findings f JOIN sessions s ON s.id = f.session WHERE f.id = ?2 AND ?1 IN (0, s.uid)";
         self.one(sql, (self.viewer.uid, number), |row| {
             Ok(RecordedFinding {
@@ -73,10 +72,10 @@ impl Reader<'_> {
                 session: session(row)?,
                 ts: seconds(row, 4)?,
                 tool: row.get(5)?,
-                verdict: json(row, 6)?,
+                verdict: from_json(row, 6)?,
                 origin: row.get(7)?,
                 edge: row.get(8)?,
-                finding: json(row, 9)?,
+                finding: from_json(row, 9)?,
             })
         })
     }
@@ -104,7 +103,7 @@ impl Reader<'_> {
                 deleted: row.get(7)?,
                 program: row.get(8)?,
                 uid: row.get(9)?,
-                evidence: evidence(row, 10)?,
+                evidence: evidence_at(row, 10)?,
             })
         })
     }
@@ -120,14 +119,9 @@ pub fn optional_session(row: &Row<'_>) -> rusqlite::Result<Option<Session>> {
 }
 
 pub fn seconds(row: &Row<'_>, column: usize) -> rusqlite::Result<i64> {
-    Ok(row.get::<_, i64>(column)? / 1_000_000_000)
+    Ok(row.get::<_, i64>(column)? / SECOND)
 }
 
 pub fn path(row: &Row<'_>, column: usize) -> rusqlite::Result<WirePath> {
-    Ok(WirePath(OsString::from_vec(row.get(column)?).into()))
-}
-
-pub fn json<T: DeserializeOwned>(row: &Row<'_>, column: usize) -> rusqlite::Result<T> {
-    serde_json::from_str(row.get_ref(column)?.as_str()?)
-        .map_err(|error| rusqlite::Error::FromSqlConversionFailure(column, Type::Text, error.into()))
+    Ok(WirePath(rows::path_at(row, column)?.into()))
 }

@@ -289,3 +289,17 @@ fn the_graph_marks_the_blocked_path_and_shows_clean_handoffs() {
         |name: &str| store.ask::<Graph>(0, Query::Graph { session: Some(name.into()), limit: 99 }, Found::Nothing);
     assert_eq!([chosen("codex:dep").nodes.len(), chosen("nobody").nodes.len()], [20, 0]);
 }
+
+#[test]
+fn calls_are_found_by_their_sessions_name_and_only_by_its_user() {
+    use crate::store::Store as Stored;
+    let store = Store::new();
+    let held = serde_json::to_string(&crate::flow::Mark::default()).unwrap();
+    store.db.execute("UPDATE sessions SET held = ?1", [held]).unwrap();
+    let calls = |uid, name| -> Vec<usize> {
+        let sessions = Stored::sessions_named(&store.db, uid, name, 9).unwrap();
+        sessions.into_iter().map(|session| Stored::recorded(&store.db, session).unwrap().calls.len()).collect()
+    };
+    assert_eq!([calls(ALICE, None), calls(ALICE, Some("res")), calls(0, Some("claude:r"))], [[1]; 3]);
+    assert!(calls(BOB, Some("research")).is_empty());
+}

@@ -3,15 +3,18 @@
 //! Working out what may go reads whole tables, so that happens on a worker's connection. The deletions are then made
 //! in small batches by the one writer.
 
-use foldhash::HashSet;
-use prismor_policy::policy::Retention;
-use rusqlite::{Connection, Result, Row, params};
+mod delete;
+mod pinned;
+#[cfg(test)]
+mod tests;
 
-use super::chain::{first_write, walk_back};
-use super::lookup::{all, file_at};
-use super::{Store, from_json};
+use prismor_policy::policy::Retention;
+use rusqlite::{Connection, Result, params};
+
+use self::pinned::{mark_at, pinned};
+use super::lookup::rows::{all, file_at};
 use crate::capture::FileId;
-use crate::flow::{Mark, OriginId, SECOND, Time};
+use crate::flow::{OriginId, SECOND, Time};
 
 const DAY: Time = 86_400 * SECOND;
 /// The most rows of one table that a round drops.
@@ -40,7 +43,7 @@ pub enum Deletion {
     RecordsBefore(Time),
 }
 
-pub fn bytes_used(db: &Connection) -> Result<i64> {
+fn bytes_used(db: &Connection) -> Result<i64> {
     let sql = "SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size";
     db.query_row(sql, [], |row| row.get(0))
 }
@@ -49,47 +52,7 @@ pub fn is_too_large(db: &Connection, limits: Retention) -> Result<bool> {
     Ok(bytes_used(db)? as u64 > limits.max_megabytes << 20)
 }
 
-/// What live confirmed marks and labels need.
-#[derive(Default)]
-struct Pinned {
-    artifacts: HashSet<i64>,
-    edges: HashSet<i64>,
-    origins: HashSet<i64>,
-    sessions: HashSet<i64>,
-}
-
-fn mark_at(row: &Row<'_>, column: usize) -> Result<Mark> {
-    let origins: Option<_> = from_json(row, column)?;
-    let tags: Option<_> = from_json(row, column + 1)?;
-    Ok(Mark::new(origins.unwrap_or_default(), tags.unwrap_or_default()))
-}
-
-fn pinned(db: &Connection) -> Result<Pinned> {
-    let mut pinned = Pinned::default();
-    let sql = "SELECT a.id, a.evidence >= 3, a.writer, m.origins, m.tags FROM artifacts a JOIN marks m ON m.id = a.mark
-               WHERE NOT a.gone AND (a.evidence >= 3 OR m.tags NOT IN ('[]', '[\"third_party\"]'))";
-    all(db, sql, [], |row| {
-        let (artifact, is_confirmed, mark): (i64, bool, _) = (row.get(0)?, row.get(1)?, mark_at(row, 3)?);
-        pinned.artifacts.insert(artifact);
-        pinned.sessions.extend(row.get::<_, Option<i64>>(2)?);
-        let mut links = Vec::new();
-        for origin in mark.origins().iter().filter(|_| is_confirmed) {
-            pinned.origins.insert(origin.0);
-            links.extend(walk_back(db, first_write(db, artifact, origin.0, i64::MAX)?, origin.0)?);
-        }
-        if !mark.travelling().tags().is_empty() {
-            links.extend(super::chain::labelled_writes(db, artifact)?);
-        }
-        for link in links {
-            pinned.edges.insert(link.edge);
-            pinned.artifacts.insert(link.artifact);
-            pinned.sessions.extend(link.session);
-        }
-        Ok(())
-    })?;
-    Ok(pinned)
-}
-
+/// One round of deletions.
 pub fn plan(db: &Connection, limits: Retention, now: Time) -> Result<Vec<Deletion>> {
     let expired = now - limits.days as Time * DAY;
     let crowded = is_too_large(db, limits)?;
@@ -151,64 +114,3 @@ pub fn plan(db: &Connection, limits: Retention, now: Time) -> Result<Vec<Deletio
     plan.extend((!plan.is_empty()).then_some(Deletion::RecordsBefore(expired)));
     Ok(plan)
 }
-
-impl Store {
-    /// Returns the deletions that were made.
-    pub fn delete(&self, batch: &[Deletion]) -> Result<Vec<Deletion>> {
-        let transaction = self.db.unchecked_transaction()?;
-        for table in ["sessions", "origins", "artifacts", "edges", "processes", "findings"] {
-            self.run("INSERT OR REPLACE INTO meta VALUES (?, ?)", params![table, self.last_id(table)?])?;
-        }
-        let mut made = Vec::new();
-        for deletion in batch {
-            made.extend(self.delete_one(*deletion)?.then_some(*deletion));
-        }
-        transaction.commit()?;
-        all(&self.db, "PRAGMA incremental_vacuum(256)", [], |_| Ok(()))?;
-        Ok(made)
-    }
-
-    fn delete_one(&self, deletion: Deletion) -> Result<bool> {
-        let (id, guard, sql, dependents): (_, _, _, &[&str]) = match deletion {
-            Deletion::Edge(id) => (id, 0, "DELETE FROM edges WHERE id = ? AND ? = 0", &[]),
-            Deletion::Process(id) => (id, 0, "DELETE FROM processes WHERE id = ? AND ? = 0", &[]),
-            Deletion::Mark(id) if self.marks.borrow().contains_key(&id) => return Ok(false),
-            Deletion::Mark(id) => (id, 0, "DELETE FROM marks WHERE id = ? AND ? = 0", &[]),
-            Deletion::Artifact { id, updated, .. } => (
-                id,
-                updated,
-                "DELETE FROM artifacts WHERE id = ? AND updated = ?",
-                &["DELETE FROM versions WHERE artifact = ?", "DELETE FROM edges WHERE artifact = ?"],
-            ),
-            Deletion::Origin(id) => (
-                id.0,
-                0,
-                "DELETE FROM origins WHERE id = ? AND ? = 0",
-                &["DELETE FROM origin_phrases WHERE origin = ?"],
-            ),
-            Deletion::Session { id, last_seen } => (
-                id,
-                last_seen,
-                "DELETE FROM sessions WHERE id = ? AND last_seen = ? AND ended IS NOT NULL",
-                &[
-                    "DELETE FROM calls WHERE session = ?",
-                    "DELETE FROM findings WHERE session = ?",
-                    "DELETE FROM session_phrases WHERE session = ?",
-                ],
-            ),
-            Deletion::RecordsBefore(at) => {
-                let sql = "DELETE FROM trusts WHERE at < ?1 AND coalesce(artifact NOT IN (SELECT id FROM artifacts), origin NOT IN (SELECT id FROM origins))";
-                return self
-                    .run(sql, [at])
-                    .and_then(|()| self.run("DELETE FROM gaps WHERE finish < ?", [at]))
-                    .map(|()| true);
-            }
-        };
-        let deleted = self.db.prepare_cached(sql)?.execute([id, guard])? > 0;
-        dependents.iter().filter(|_| deleted).try_for_each(|sql| self.run(sql, [id]))?;
-        Ok(deleted)
-    }
-}
-
-#[cfg(test)]
-mod tests;

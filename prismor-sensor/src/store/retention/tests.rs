@@ -1,5 +1,6 @@
 use super::*;
-use crate::store::chain::story;
+use crate::store::Store;
+use crate::store::chain::{first_write, story, walk_back};
 use crate::store::query::seed::{POSSIBLE, Seed};
 
 const FAR_FUTURE: Time = i64::MAX / 2;
