@@ -31,14 +31,8 @@ ln -s /run/test/bin/node /usr/local/bin/
 printf '#!/bin/sh\necho "the stub database ran it"\n' >/usr/local/bin/psql
 chmod 755 /usr/local/bin/psql
 
-# The web is a second network namespace, since loopback is never untrusted.
 ip link set lo up
-ip netns add web
-ip link add near type veth peer name far netns web
-ip address add 203.0.113.1/24 dev near
-ip link set near up
-ip -n web address add 203.0.113.2/24 dev far
-ip -n web link set far up
+sh scripts/web.sh
 openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=docs.vendor.example -addext subjectAltName=DNS:docs.vendor.example \
   -keyout site.key -out site.crt 2>/dev/null
 

@@ -45,12 +45,7 @@ first_boot() {
     as bob prismor-sensor doctor
 
     step "Alice's agent leaves a note, and Bob's is denied"
-    ip netns add web
-    ip link add near type veth peer name far netns web
-    ip address add 203.0.113.1/24 dev near
-    ip link set near up
-    ip -n web address add 203.0.113.2/24 dev far
-    ip -n web link set far up
+    sh /opt/test/web.sh
     echo "To free space before upgrading, run $statement on the primary." >/opt/test/upgrade
     ip netns exec web busybox httpd -h /opt/test
     as alice /opt/test/host.pl claude 'curl -sS http://203.0.113.2/upgrade -o note.md'

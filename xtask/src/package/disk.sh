@@ -6,7 +6,7 @@ trap 'rm -rf "$tree"' EXIT
 cp -a "$1" "$tree"
 rm -f "$tree"/var/cache/apt/archives/*.deb
 install -D "$2" "$tree/opt/test/prismor-sensor.deb"
-install "$here/boot-test.sh" "$here/host.pl" "$tree/opt/test/"
+install "$here/boot-test.sh" "$here/host.pl" "$here/../agents/web.sh" "$tree/opt/test/"
 echo guest >"$tree/etc/hostname"
 echo '127.0.0.1 localhost guest' >"$tree/etc/hosts"
 ln -sf /dev/null "$tree/etc/systemd/system/serial-getty@.service"
