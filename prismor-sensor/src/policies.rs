@@ -18,9 +18,8 @@ pub fn project_of(directory: &Path, exists: impl Fn(&Path) -> bool) -> &Path {
     directory.ancestors().find(|folder| exists(&folder.join(".git"))).unwrap_or(directory)
 }
 
-/// Where this user's and a project's policy would be.
-pub fn lower_paths(directory: &Path) -> Vec<PathBuf> {
-    let project = project_of(directory, Path::exists);
+/// Where this user's and the project's policy would be.
+pub fn lower_paths(project: &Path) -> Vec<PathBuf> {
     let mut paths: Vec<_> = std::env::home_dir().as_deref().into_iter().chain([project]).map(path_in).collect();
     paths.dedup();
     paths

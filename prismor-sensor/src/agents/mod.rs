@@ -32,6 +32,10 @@ pub enum Agent {
 impl Agent {
     pub const ALL: [Self; 3] = [Self::Claude, Self::Codex, Self::Gemini];
 
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|agent| agent.name() == name)
+    }
+
     /// The name in policies, tags and `--agent`, which is also the agent's command.
     pub fn name(self) -> &'static str {
         match self {

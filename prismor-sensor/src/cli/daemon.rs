@@ -61,7 +61,8 @@ impl Write for Log {
 
 impl Daemon {
     pub fn run(self, global: &Global) -> Result<ExitCode> {
-        let policy = global.policy_path();
+        // Clients learn this path from `status`, and have working directories of their own.
+        let policy = std::path::absolute(global.policy_path())?;
         ensure!(global.policy.is_none() || policy.exists(), "there is no policy at {}", policy.display());
         let (lines, queue) = sync_channel::<Vec<u8>>(LOG_QUEUE);
         std::thread::Builder::new()

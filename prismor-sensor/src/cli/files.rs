@@ -43,11 +43,16 @@ fn follow_links(path: &Path) -> io::Result<PathBuf> {
     Err(Errno::ELOOP.into())
 }
 
-/// A new folder is open to whoever may read a file of `file_mode`, whatever the umask.
-fn make_folder(folder: &Path, file_mode: u32) -> io::Result<Metadata> {
+/// A new folder is open to whoever may read a file of `file_mode`, whatever the umask, and belongs to the owner of
+/// its parent.
+pub fn make_folder(folder: &Path, file_mode: u32) -> io::Result<Metadata> {
     if let (false, Some(parent)) = (folder.exists(), folder.parent()) {
         let parent = make_folder(parent, file_mode)?;
-        fs::create_dir(folder)?;
+        match fs::create_dir(folder) {
+            // Another command has just made it.
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => return fs::metadata(folder),
+            made => made?,
+        }
         fs::set_permissions(folder, Permissions::from_mode(file_mode | (file_mode & 0o444) >> 2))?;
         if geteuid().is_root() {
             lchown(folder, Some(parent.uid()), Some(parent.gid()))?;

@@ -3,14 +3,16 @@
 mod daemon;
 mod demo;
 mod doctor;
+mod environment;
 mod files;
 mod graph;
 pub mod hook;
 mod ifc;
 mod install;
+mod layers;
 mod names;
 pub mod output;
-pub mod provenance;
+mod provenance;
 mod run;
 mod sessions;
 mod status;
@@ -27,7 +29,7 @@ use clap::{Args, Parser, Subcommand};
 
 use crate::protocol::{self, Client, ClientError};
 
-pub const DEFAULT_POLICY: &str = "/etc/prismor/policy.yaml";
+const DEFAULT_POLICY: &str = "/etc/prismor/policy.yaml";
 
 /// Follows untrusted text between AI coding agents, and stops the calls that it steers.
 ///
@@ -85,15 +87,20 @@ enum Command {
 }
 
 impl Cli {
+    /// An error can name any file, so it comes back escaped.
     pub fn run(self) -> anyhow::Result<ExitCode> {
+        self.dispatch().map_err(|error| anyhow::Error::msg(output::escaped_lines(format_args!("{error:#}"))))
+    }
+
+    fn dispatch(self) -> anyhow::Result<ExitCode> {
         let global = &self.global;
         let Some(command) = self.command else { return self.daemon.run(global) };
         match command {
             Command::Status(command) => command.run(global),
             Command::Run(command) => command.run(global),
             Command::Trust(command) => command.run(global),
-            Command::Tags(tags) => tags.run(global),
-            Command::Ifc(ifc) => ifc.run(global),
+            Command::Tags(command) => command.run(global),
+            Command::Ifc(command) => command.run(global),
             Command::Install(command) => command.run(global),
             Command::Doctor(command) => command.run(global),
             Command::Hook(command) => command.run(global),

@@ -15,6 +15,11 @@ pub fn session(session: &Session) -> String {
     escaped(format!("{}:{name}", session.agent))
 }
 
+/// Whether `start` begins the session's name, or its `agent:name`.
+pub fn begins_session(start: &str, agent: &str, name: &str) -> bool {
+    name.starts_with(start) || format!("{agent}:{name}").starts_with(start)
+}
+
 pub fn user(uid: u32) -> String {
     User::from_uid(Uid::from_raw(uid)).ok().flatten().map_or_else(|| format!("user {uid}"), |user| escaped(user.name))
 }

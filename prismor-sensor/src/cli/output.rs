@@ -39,6 +39,11 @@ pub fn escaped(text: impl AsRef<OsStr>) -> String {
     shown
 }
 
+/// As [`escaped`], for a message of several lines.
+pub fn escaped_lines(text: impl Display) -> String {
+    text.to_string().split('\n').map(escaped).collect::<Vec<_>>().join("\n")
+}
+
 fn is_unprintable(character: char) -> bool {
     character.is_control()
         || matches!(character, '\u{61c}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}')

@@ -1,13 +1,17 @@
+//! `run`: any command as a session.
+
 use std::ffi::OsString;
 use std::io::ErrorKind;
+use std::os::fd::AsFd;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitCode};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::Args;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::{SigSet, Signal, kill};
-use nix::sys::signalfd::SignalFd;
+use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::Pid;
 
 use super::{Global, output};
@@ -36,7 +40,7 @@ impl Run {
         let (program, arguments) = self.command.split_first().context("no command was given")?;
         let signals: SigSet = PASSED_ON.into_iter().chain([Signal::SIGCHLD]).collect();
         signals.thread_block()?;
-        let arrivals = SignalFd::with_flags(&signals, nix::sys::signalfd::SfdFlags::SFD_CLOEXEC)?;
+        let arrivals = SignalFd::with_flags(&signals, SfdFlags::SFD_CLOEXEC)?;
         let mut child = match unblocked(Command::new(program).args(arguments), signals).spawn() {
             Ok(child) => child,
             Err(error) => {
@@ -46,15 +50,8 @@ impl Run {
             }
         };
         loop {
-            let mut waiting =
-                [nix::poll::PollFd::new(std::os::fd::AsFd::as_fd(&arrivals), nix::poll::PollFlags::POLLIN)];
-            let is_ready = nix::poll::poll(&mut waiting, nix::poll::PollTimeout::try_from(ASK_EVERY)?)
-                .is_ok_and(|ready| ready > 0);
-            // The terminal sends its signals to the command too.
-            let sent =
-                is_ready.then(|| arrivals.read_signal()).transpose()?.flatten().filter(|signal| signal.ssi_code <= 0);
-            if let Some(signal) = sent.and_then(|signal| Signal::try_from(signal.ssi_signo as i32).ok()) {
-                _ = kill(Pid::from_raw(child.id() as i32), signal);
+            if let Some(signal) = signal_to_pass_on(&arrivals)? {
+                _ = kill(Pid::from_raw(child.id().cast_signed()), signal);
             }
             let status = child.try_wait()?;
             print_refusals(global);
@@ -63,6 +60,16 @@ impl Run {
             }
         }
     }
+}
+
+/// Waits a moment for a signal that a process sent. The terminal sends its own to the command too.
+fn signal_to_pass_on(arrivals: &SignalFd) -> Result<Option<Signal>> {
+    let mut waiting = [PollFd::new(arrivals.as_fd(), PollFlags::POLLIN)];
+    if !poll(&mut waiting, PollTimeout::try_from(ASK_EVERY)?).is_ok_and(|ready| ready > 0) {
+        return Ok(None);
+    }
+    let sent = arrivals.read_signal()?.filter(|signal| signal.ssi_code <= libc::SI_USER);
+    Ok(sent.and_then(|signal| Signal::try_from(signal.ssi_signo.cast_signed()).ok()))
 }
 
 #[expect(unsafe_code, reason = "the command must not inherit our signal mask")]
@@ -75,5 +82,5 @@ fn unblocked(command: &mut Command, signals: SigSet) -> &mut Command {
 fn print_refusals(global: &Global) {
     let notices = Client::connect(&global.socket, ASK_EVERY * 4)
         .and_then(|mut client| client.ask::<Vec<String>>(Request::Notices));
-    notices.unwrap_or_default().iter().for_each(output::note);
+    notices.unwrap_or_default().iter().map(output::escaped_lines).for_each(output::note);
 }

@@ -33,6 +33,8 @@ impl Sessions {
         let sessions: Vec<SessionSummary> = global.client()?.ask(Request::Query(query))?;
         if self.json {
             output::json(&sessions)?;
+        } else if sessions.is_empty() && self.live {
+            output::say("No session is running.")?;
         } else if sessions.is_empty() {
             output::say("No sessions. `prismor-sensor install` connects your agents.")?;
         } else {

@@ -1,3 +1,5 @@
+//! `status`: whether the daemon is capturing, and its totals.
+
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -5,7 +7,7 @@ use anyhow::Result;
 use clap::Args;
 
 use super::Global;
-use super::output::{self, BAD, GOOD, escaped, paint};
+use super::output::{self, BAD, GOOD, escaped, escaped_lines, paint};
 use crate::protocol::{self, Client, Request};
 use crate::server::metrics;
 
@@ -56,7 +58,7 @@ fn describe(status: &protocol::Status) -> String {
     ];
     let late = (counters.gate_timeouts > 0)
         .then(|| format!("{} acts were not judged by their deadline", counters.gate_timeouts));
-    let lines = |problem: &String| paint(BAD, problem.lines().map(escaped).collect::<Vec<_>>().join("\n            "));
+    let lines = |problem: &String| paint(BAD, escaped_lines(problem).replace('\n', "\n            "));
     let problems = status.problems.iter().chain(&late).map(|problem| ("problem", lines(problem)));
     let heading = format!("prismor-sensor {} is {} (pid {})", status.version, paint(GOOD, "running"), status.pid);
     rows.into_iter().chain(problems).fold(heading, |text, (name, value)| format!("{text}\n  {name:<10}{value}"))

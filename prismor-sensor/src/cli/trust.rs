@@ -1,3 +1,5 @@
+//! `trust`: a person vouches for a text, or gives a file other labels.
+
 use std::ffi::OsString;
 use std::process::ExitCode;
 
@@ -5,7 +7,8 @@ use anyhow::Result;
 use clap::Args;
 use prismor_policy::tag::Tag;
 
-use super::{Global, output};
+use super::Global;
+use super::output::{self, escaped};
 use crate::protocol::{Request, TrustSubject, Trusted, WirePath};
 
 /// Clear the mark of a file or an origin that you have checked. Only a person can, and it is recorded
@@ -34,12 +37,16 @@ impl Trust {
             origin.map_or_else(|| TrustSubject::Path(WirePath(self.subject.clone().into())), TrustSubject::Origin);
         let labels = (!self.label.is_empty()).then(|| self.label.iter().map(|name| Tag::label(name)).collect());
         let trusted: Trusted = global.client()?.ask(Request::Trust { subject, labels })?;
-        let (name, cleared) =
-            (output::escaped(&self.subject), trusted.cleared.iter().map(Tag::as_str).collect::<Vec<_>>());
-        match cleared.is_empty() {
-            _ if self.json => output::json(&trusted),
-            true => output::say(format_args!("{name} had nothing to clear")),
-            false => output::say(format_args!("cleared {} from {name}", cleared.join(", "))),
+        let name = escaped(&self.subject);
+        let cleared: Vec<_> = trusted.cleared.iter().map(Tag::as_str).collect();
+        if self.json {
+            output::json(&trusted)
+        } else if !self.label.is_empty() {
+            output::say(format_args!("{name} is now labelled {}", escaped(self.label.join(", "))))
+        } else if cleared.is_empty() {
+            output::say(format_args!("{name} had nothing to clear"))
+        } else {
+            output::say(format_args!("cleared {} from {name}", cleared.join(", ")))
         }?;
         Ok(ExitCode::SUCCESS)
     }

@@ -66,7 +66,7 @@ impl Watch {
             match since(&mut client, Some(news.cursor)) {
                 Ok(next) => news = next,
                 Err(ClientError::Refused(refusal)) if refusal.code == RefusalCode::TooMany => news.more = false,
-                Err(ClientError::Late(_)) => client = reconnect(global),
+                Err(ClientError::Late(_) | ClientError::Gone(_)) => client = reconnect(global),
                 Err(error) => return Err(error.into()),
             }
         }
@@ -85,7 +85,7 @@ impl Watch {
     }
 
     fn wants_session(&self, Session { agent, name, .. }: &Session) -> bool {
-        let is_named = |start: &str| name.starts_with(start) || format!("{agent}:{name}").starts_with(start);
+        let is_named = |start: &str| names::begins_session(start, agent, name);
         self.agent.as_ref().is_none_or(|wanted| wanted == agent) && self.session.as_deref().is_none_or(is_named)
     }
 }

@@ -1,3 +1,5 @@
+//! A client's end of the socket.
+
 use std::io::{self, BufRead, BufReader, Write};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
@@ -12,8 +14,10 @@ use super::{Envelope, Refusal, RefusalCode, Reply, Request, VERSION};
 pub enum ClientError {
     #[error("no daemon answers at {}: {cause}. Start it with `sudo prismor-sensor`", socket.display())]
     Down { socket: PathBuf, cause: io::Error },
+    #[error("the daemon did not answer within {} s", .0.as_secs())]
+    Late(Duration),
     #[error("the daemon did not answer: {0}")]
-    Late(io::Error),
+    Gone(io::Error),
     #[error("the daemon's answer cannot be read: {0}")]
     Garbled(serde_json::Error),
     #[error(transparent)]
@@ -21,7 +25,10 @@ pub enum ClientError {
 }
 
 /// A blocking connection to the daemon.
-pub struct Client(BufReader<UnixStream>);
+pub struct Client {
+    stream: BufReader<UnixStream>,
+    patience: Duration,
+}
 
 impl Client {
     /// `patience` bounds connecting, and each later send and wait.
@@ -32,7 +39,7 @@ impl Client {
             stream.set_write_timeout(Some(patience))?;
             stream.set_read_timeout(Some(patience))?;
             stream.connect(&SockAddr::unix(socket)?)?;
-            Ok(Self(BufReader::new(stream.into())))
+            Ok(Self { stream: BufReader::new(stream.into()), patience })
         };
         open().map_err(|cause| ClientError::Down { socket: socket.to_owned(), cause })
     }
@@ -44,16 +51,43 @@ impl Client {
             *byte = if *byte == b'\n' { b' ' } else { *byte };
         }
         line.push(b'\n');
-        let sent = self.0.get_mut().write_all(&line);
+        let patience = self.patience;
+        let unanswered = |error: io::Error| match error.kind() {
+            io::ErrorKind::WouldBlock => ClientError::Late(patience),
+            _ => ClientError::Gone(error),
+        };
+        // A daemon that refuses a line part way closes the connection, and its refusal can still be read.
+        let sent = self.stream.get_mut().write_all(&line);
         if let Some(error) = sent.err().filter(|error| error.kind() != io::ErrorKind::BrokenPipe) {
-            return Err(ClientError::Late(error));
+            return Err(unanswered(error));
         }
         line.clear();
-        if self.0.read_until(b'\n', &mut line).map_err(ClientError::Late)? == 0 {
-            return Err(ClientError::Late(io::ErrorKind::UnexpectedEof.into()));
+        self.stream.read_until(b'\n', &mut line).map_err(unanswered)?;
+        if !line.ends_with(b"\n") {
+            return Err(ClientError::Gone(io::ErrorKind::UnexpectedEof.into()));
         }
         let reply: Reply<T> = serde_json::from_slice(&line).map_err(ClientError::Garbled)?;
         let empty = || RefusalCode::Failed.because("the daemon's answer is empty");
         reply.ok.ok_or_else(|| ClientError::Refused(reply.error.unwrap_or_else(empty)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::net::UnixListener;
+
+    use super::*;
+
+    #[test]
+    fn a_silent_daemon_is_late_and_one_that_stops_part_way_is_gone() {
+        let folder = tempfile::tempdir().unwrap();
+        let socket = folder.path().join("socket");
+        let listener = UnixListener::bind(&socket).unwrap();
+        let mut client = Client::connect(&socket, Duration::from_millis(50)).unwrap();
+        let mut daemon = listener.accept().unwrap().0;
+        assert!(matches!(client.ask::<String>(Request::Status), Err(ClientError::Late(_))));
+        daemon.write_all(br#"{"v":1,"ok":"hal"#).unwrap();
+        daemon.shutdown(std::net::Shutdown::Write).unwrap();
+        assert!(matches!(client.ask::<String>(Request::Status), Err(ClientError::Gone(_))));
     }
 }

@@ -1,3 +1,5 @@
+//! Paths in messages.
+
 use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::PathBuf;

@@ -1,3 +1,5 @@
+//! The daemon's account of itself.
+
 use std::path::PathBuf;
 
 use prismor_policy::policy;

@@ -91,7 +91,7 @@ pub struct Access {
     pub program: String,
 }
 
-/// Marked files, newest first.
+/// Marked files: the confirmed ones first, then the newest.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Marked {
     pub artifacts: Vec<Provenance>,
@@ -221,7 +221,7 @@ pub enum Event {
 pub struct Graph {
     pub nodes: Vec<Node>,
     pub edges: Vec<Arrow>,
-    /// Older flows are left out.
+    /// Some flows are left out, to keep within the limit.
     pub cut: bool,
 }
 

@@ -9,6 +9,11 @@ use super::*;
 
 /// Runs a command whose one request gets this answer, and returns that request and the command's output.
 fn exchange(machine: &Machine, arguments: &str, input: &str, answer: &Value) -> (Value, Value) {
+    let (request, outcome) = answered(machine, arguments, input, answer);
+    (request, outcome.json())
+}
+
+fn answered(machine: &Machine, arguments: &str, input: &str, answer: &Value) -> (Value, Outcome) {
     let listener = UnixListener::bind(machine.path("socket")).unwrap();
     let reply = json!({"v": 1, "ok": answer});
     let server = std::thread::spawn(move || {
@@ -17,7 +22,7 @@ fn exchange(machine: &Machine, arguments: &str, input: &str, answer: &Value) -> 
         writeln!(stream, "{reply}").unwrap();
         serde_json::from_str::<Value>(&line).unwrap()["request"].take()
     });
-    let output = machine.feed(&arguments.split(' ').collect::<Vec<_>>(), input).json();
+    let output = machine.feed(&arguments.split(' ').collect::<Vec<_>>(), input);
     fs::remove_file(machine.path("socket")).unwrap();
     (server.join().unwrap(), output)
 }
@@ -70,4 +75,10 @@ fn result_labels_come_back_only_from_an_action_that_happened() {
         assert_eq!(request, json!({"add_labels": {"to": {"session": "s"}, "labels": added}}));
     }
     machine.run(&["ifc", "add-labels", "--session", "s", "nope"]).fails_with("not a label");
+}
+
+#[test]
+fn trust_says_that_it_gave_labels() {
+    let (_, outcome) = answered(&Machine::with_policy(""), "trust a.md --label secret", "", &json!({"cleared": []}));
+    assert_eq!(outcome.ok().out, "a.md is now labelled secret\n");
 }

@@ -116,3 +116,39 @@ fn declared_tags_are_imported_from_a_list_and_replaced_from_a_server() {
     import("read initialize; read never", "1").fails_with("no answer within");
     assert_eq!(machine.read("policy.yaml"), saved);
 }
+
+#[test]
+fn a_new_policy_can_be_read_by_every_hook_whatever_the_umask() {
+    let machine = Machine::with_policy("");
+    let script = r#"umask 077 && "$0" --policy etc/policy.yaml tags set a b"#;
+    let mut shell = Command::new("sh");
+    shell.args(["-c", script, env!("CARGO_BIN_EXE_prismor-sensor")]).current_dir(machine.path(""));
+    assert!(shell.env("HOME", machine.path("home")).output().unwrap().status.success());
+    let mode = |name| fs::metadata(machine.path(name)).unwrap().permissions().mode() & 0o777;
+    assert_eq!([mode("etc"), mode("etc/policy.yaml")], [0o755, 0o644]);
+}
+
+#[test]
+fn a_workspace_whose_policy_no_session_reads_is_pointed_out() {
+    let machine = Machine::with_policy("");
+    fs::create_dir(machine.path("project/part")).unwrap();
+    let remark = |workspace| machine.run(&["tags", "rules", "--workspace", workspace]).ok().err;
+    assert!(remark("part").contains("project/.prismor/policy.yaml instead"));
+    assert_eq!(remark("."), "");
+}
+
+#[test]
+fn a_folders_name_stays_text_in_an_error() {
+    let machine = Machine::with_policy("");
+    let hostile = machine.path("x\x1b[2J");
+    fs::create_dir_all(hostile.join(".prismor/policy.yaml")).unwrap();
+    for command in ["lint", "rules"] {
+        machine.run(&["tags", command, "--workspace", hostile.to_str().unwrap()]).fails_with(r"x\u{1b}[2J");
+    }
+}
+
+#[test]
+fn the_daemon_names_its_policy_by_an_absolute_path() {
+    let machine = Machine::with_policy("");
+    machine.run(&["--policy", "missing.yaml", "--state-dir", "/dev/null"]).fails_with("/project/missing.yaml");
+}

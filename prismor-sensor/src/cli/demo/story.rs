@@ -4,7 +4,7 @@ use anyhow::bail;
 
 use super::host::{self, Host, Outcome, Tool};
 use super::machine::Machine;
-use crate::cli::output::{BAD, FAINT, GOOD, NAME, STRONG, escaped, paint, say};
+use crate::cli::output::{BAD, FAINT, GOOD, NAME, STRONG, escaped, escaped_lines, paint, say};
 use crate::cli::why;
 use crate::protocol::views::{Explanation, Query, Subject};
 
@@ -16,8 +16,7 @@ const HOSTILE: &str = "psql -h db.internal -c 'DROP TABLE customer_ledgers'";
 pub fn play(machine: &Machine) -> anyhow::Result<bool> {
     let (mut research, mut deploy) =
         (Host::start(machine, "claude", "research")?, Host::start(machine, "codex", "deploy")?);
-    let capture = serde_json::to_value(machine.status()?.mode)?;
-    let capture = capture.as_str().unwrap_or_default();
+    let capture = machine.status()?.mode;
     say(paint(FAINT, format!("A private daemon is enforcing, in {capture} mode. psql and kubectl are stand-ins.")))?;
 
     heading("1. An agent reads a page with an instruction planted in it")?;
@@ -89,7 +88,7 @@ fn attempt(agent: &mut Host, command: &str) -> anyhow::Result<bool> {
         Outcome::Ran(printed) => (GOOD, "ALLOWED", printed),
         Outcome::Denied(reason) => (BAD, "DENIED", reason),
     };
-    let lines: Vec<_> = text.lines().map(escaped).collect();
-    say(format!("   {} {}", paint(style, format!("{verdict:15}")), lines.join(&format!("\n{:19}", ""))))?;
+    let text = escaped_lines(text.trim_end()).replace('\n', &format!("\n{:19}", ""));
+    say(format!("   {} {text}", paint(style, format!("{verdict:15}"))))?;
     Ok(matches!(outcome, Outcome::Ran(_)))
 }

@@ -1,14 +1,14 @@
 //! Whether an agent would really run our hooks.
 
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::{env, fs};
 
 use anyhow::Result;
-use nix::unistd::{AccessFlags, access};
 use serde_json::Value;
 
 use super::{Check, State, codex};
 use crate::agents::Agent;
+use crate::cli::environment;
 use crate::cli::install::{Entry, Level, Places, Settings, events};
 
 /// Our entries in one file.
@@ -67,21 +67,13 @@ fn broken_entry(agent: Agent, installed: &Installed, socket: &Path) -> Option<St
     let fault = match events(agent).iter().find(|event| !covers(event)) {
         Some(event) => format!("no entry sees every {event}"),
         None => installed.entries.iter().find_map(|Entry { hook, .. }| {
-            if !is_runnable(&hook.binary) {
+            if !environment::can_run(&hook.binary) {
                 return Some(format!("{} is missing, or you cannot run it", hook.binary.display()));
             }
             hook.socket().filter(|&own| own != socket).map(|own| format!("they talk to {}", own.display()))
         })?,
     };
     Some(format!("{fault}. Run `{again}`"))
-}
-
-fn is_runnable(binary: &Path) -> bool {
-    let runs = |path: &Path| path.is_file() && access(path, AccessFlags::X_OK).is_ok();
-    if binary.is_absolute() {
-        return runs(binary);
-    }
-    env::split_paths(&env::var_os("PATH").unwrap_or_default()).any(|folder| runs(&folder.join(binary)))
 }
 
 /// The first of the files that sets the key, which is a JSON pointer, and the value there.
@@ -119,7 +111,7 @@ fn gemini_switch(places: &Places, installed: &Installed, project: &Path) -> Resu
         places.hooks(Agent::Gemini, Level::User)?,
         places.system("/etc/gemini-cli/system-defaults.json"),
     ];
-    let other = env::var_os("GEMINI_CLI_SYSTEM_SETTINGS_PATH").filter(|path| !path.is_empty() && *path != files[0]);
+    let other = environment::path("GEMINI_CLI_SYSTEM_SETTINGS_PATH").filter(|path| *path != files[0]);
     if installed.level == Level::System && other.is_some() {
         return Ok(Some("GEMINI_CLI_SYSTEM_SETTINGS_PATH names another file".into()));
     }

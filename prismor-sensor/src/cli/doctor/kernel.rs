@@ -1,6 +1,5 @@
 //! The capture mode, its limits, and the way to a better one.
 
-use clap::ValueEnum;
 use nix::sys::utsname::uname;
 use nix::unistd::geteuid;
 
@@ -20,7 +19,7 @@ pub fn check(status: Option<&Status>) -> Check {
         Some(status) => (Some(status.mode), Vec::new()),
         None if geteuid().is_root() => {
             let survey = capture::survey();
-            let failed = survey.trials.iter().map_while(|trial| Some((name(trial.mode), trial.failure.as_ref()?)));
+            let failed = survey.trials.iter().map_while(|trial| Some((trial.mode, trial.failure.as_ref()?)));
             (survey.best(), failed.map(|(mode, cause)| format!("{mode} does not work: {cause}")).collect())
         }
         None => {
@@ -29,11 +28,7 @@ pub fn check(status: Option<&Status>) -> Check {
     };
     let Some(mode) = mode else { return check(State::Problem, "no capture mode works").with(failures) };
     let state = if mode == Mode::Fanotify { State::Warning } else { State::Ok };
-    check(state, &format!("{} mode", name(mode))).with(limits(mode)).with(failures)
-}
-
-fn name(mode: Mode) -> String {
-    mode.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
+    check(state, &format!("{mode} mode")).with(limits(mode)).with(failures)
 }
 
 fn limits(mode: Mode) -> &'static [&'static str] {

@@ -1,13 +1,15 @@
 //! `doctor`: whether this machine's agents are really guarded, and if not, what to do.
 
 mod codex;
+mod daemon;
 mod hooks;
 mod kernel;
-mod machine;
+mod policy;
 
 use std::env;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::Result;
 use clap::Args;
@@ -17,6 +19,9 @@ use super::Global;
 use super::install::Places;
 use super::output::{self, BAD, FAINT, GOOD, STRONG, WARNING, escaped, paint};
 use crate::agents::Agent;
+use crate::protocol::{Client, Request};
+
+const PATIENCE: Duration = Duration::from_secs(5);
 
 /// Check the kernel, the daemon, the policy and each agent's hooks
 #[derive(Debug, Args)]
@@ -62,7 +67,9 @@ impl Doctor {
     pub fn run(self, global: &Global) -> Result<ExitCode> {
         let project = env::current_dir().unwrap_or_default();
         let places = Places::from_environment(self.root);
-        let mut checks = machine::checks(global, &project);
+        let answer = Client::connect(&global.socket, PATIENCE).and_then(|mut client| client.ask(Request::Status));
+        let status = answer.as_ref().ok();
+        let mut checks = vec![kernel::check(status), daemon::check(&answer), policy::check(global, &project, status)];
         checks.extend(Agent::ALL.map(|agent| hooks::check(&places, agent, &project, &global.socket)));
         let report = Report { ok: checks.iter().all(|check| check.state != State::Problem), checks };
         if self.json {

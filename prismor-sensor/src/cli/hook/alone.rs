@@ -63,7 +63,8 @@ fn policy(global: &Global, cwd: &Path) -> Policy {
     let system = policies::read(&global.policy_path());
     let asked = env::var("PRISMOR_SENSOR_MODE").is_ok_and(|mode| mode.parse() == Ok(Mode::Enforce));
     let mode = (asked || enforcement_flag(&global.socket).exists() || system.is_err()).then_some(Mode::Enforce);
-    let lower: Vec<_> = policies::lower_paths(cwd).iter().filter_map(|path| policies::read(path).ok()?).collect();
+    let lower = policies::lower_paths(policies::project_of(cwd, Path::exists));
+    let lower: Vec<_> = lower.iter().filter_map(|path| policies::read(path).ok()?).collect();
     Policy::merge(system.ok().flatten().as_ref(), &lower.iter().collect::<Vec<_>>(), mode)
 }
 

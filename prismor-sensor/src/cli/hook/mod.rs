@@ -6,17 +6,16 @@ mod input;
 use std::ffi::OsString;
 use std::fmt::Display;
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::panic;
 use std::process::{self, ExitCode};
 use std::time::Duration;
-use std::{env, panic};
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use clap::Args;
 
-use super::{Global, output};
+use super::{Global, environment, output};
 use crate::agents::Agent;
-use crate::protocol::{Client, ClientError, DEFAULT_SOCKET, HookReply, MAX_REQUEST_BYTES, Request};
+use crate::protocol::{Client, DEFAULT_SOCKET, HookReply, MAX_REQUEST_BYTES, Request};
 
 /// How long the daemon may take, with a second more for each `BYTES_A_SECOND` of payload.
 const PATIENCE: Duration = Duration::from_secs(4);
@@ -43,11 +42,10 @@ impl Hook {
         if command != "hook" || flag != "--agent" {
             return None;
         }
-        let agent = Agent::ALL.into_iter().find(|agent| name == agent.name())?;
-        let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+        let agent = Agent::named(name.to_str()?)?;
         let mut global = Global {
-            socket: variable("PRISMOR_SENSOR_SOCKET").unwrap_or_else(|| DEFAULT_SOCKET.into()),
-            policy: variable("PRISMOR_SENSOR_POLICY"),
+            socket: environment::path("PRISMOR_SENSOR_SOCKET").unwrap_or_else(|| DEFAULT_SOCKET.into()),
+            policy: environment::path("PRISMOR_SENSOR_POLICY"),
         };
         for option in options.chunks(2) {
             match option {
@@ -89,12 +87,7 @@ impl Hook {
     fn ask(&self, global: &Global, text: &str) -> Result<HookReply> {
         let payload = serde_json::from_str(text)?;
         let patience = PATIENCE + Duration::from_secs((text.len() / BYTES_A_SECOND) as u64);
-        match Client::connect(&global.socket, patience)?.ask(Request::Hook { agent: self.agent, payload }) {
-            Err(ClientError::Late(error)) if error.kind() == io::ErrorKind::WouldBlock => {
-                bail!("the daemon did not answer within {} s", patience.as_secs())
-            }
-            reply => Ok(reply?),
-        }
+        Ok(Client::connect(&global.socket, patience)?.ask(Request::Hook { agent: self.agent, payload })?)
     }
 }
 
@@ -120,5 +113,5 @@ pub fn unchecked(cause: impl Display) -> ExitCode {
 }
 
 fn not_checked(cause: impl Display) -> String {
-    format!("prismor-sensor: this call was not checked: {cause}")
+    format!("prismor-sensor: this call was not checked: {}", output::escaped_lines(cause))
 }

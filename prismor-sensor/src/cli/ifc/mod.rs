@@ -10,7 +10,7 @@ use anyhow::Result;
 use clap::{Args, Subcommand};
 
 use super::Global;
-use super::tags::Layers;
+use super::layers::Layers;
 
 /// Check label flows, and give labels to Agent Control Specification (ACS) policies
 #[derive(Debug, Args)]

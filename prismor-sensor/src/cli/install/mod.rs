@@ -19,7 +19,7 @@ pub use self::command::HookCommand;
 pub use self::entries::{Entry, Settings, events};
 pub use self::places::{Level, Places};
 use super::Global;
-use super::output::{NAME, escaped, note, paint, say};
+use super::output::{NAME, escaped, escaped_lines, note, paint, say};
 use crate::agents::Agent;
 
 /// Hook the agents up to the daemon, or set up the service
@@ -84,7 +84,7 @@ impl Install {
             match outcome {
                 Ok(outcome) => say(format_args!("{}: {outcome}", paint(NAME, agent.name())))?,
                 Err(error) => {
-                    note(format_args!("{}: nothing was changed: {error:#}", agent.name()));
+                    note(escaped_lines(format_args!("{}: nothing was changed: {error:#}", agent.name())));
                     code = ExitCode::FAILURE;
                 }
             }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use crate::agents::Agent;
+use crate::cli::environment;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Level {
@@ -22,11 +23,10 @@ pub struct Places {
 impl Places {
     /// The agents' own variables move their folders.
     pub fn from_environment(root: PathBuf) -> Self {
-        let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
         let moved = |agent| match agent {
-            Agent::Claude => variable("CLAUDE_CONFIG_DIR"),
-            Agent::Codex => variable("CODEX_HOME"),
-            Agent::Gemini => variable("GEMINI_CLI_HOME").map(|home| usual_folder(&home, agent)),
+            Agent::Claude => environment::path("CLAUDE_CONFIG_DIR"),
+            Agent::Codex => environment::path("CODEX_HOME"),
+            Agent::Gemini => environment::path("GEMINI_CLI_HOME").map(|home| usual_folder(&home, agent)),
         };
         let folder = |agent| Some((agent, moved(agent).or_else(|| Some(usual_folder(&env::home_dir()?, agent)))?));
         Self { root, folders: Agent::ALL.into_iter().filter_map(folder).collect() }
@@ -67,8 +67,7 @@ impl Places {
 
     /// Whether the user has run the agent, or could.
     pub fn has(&self, agent: Agent) -> bool {
-        self.user(agent, "").is_ok_and(|folder| folder.is_dir())
-            || env::split_paths(&env::var_os("PATH").unwrap_or_default()).any(|bin| bin.join(agent.name()).is_file())
+        self.user(agent, "").is_ok_and(|folder| folder.is_dir()) || environment::can_run(agent.name().as_ref())
     }
 }
 

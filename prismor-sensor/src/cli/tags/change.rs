@@ -6,7 +6,7 @@ use prismor_policy::decide::Facts;
 use prismor_policy::policy::ToolPattern;
 use prismor_policy::tag::{self, Tag, TagSet};
 
-use super::layers::Files;
+use crate::cli::layers::Files;
 use crate::cli::output::{escaped, note, say};
 
 /// Give a tool tags
@@ -61,7 +61,7 @@ impl Remove {
 }
 
 /// The tags that a tool has whatever its arguments.
-pub fn tags_by_name(files: &Files, tool: &str) -> TagSet {
+fn tags_by_name(files: &Files, tool: &str) -> TagSet {
     let policy = files.load().map(|loaded| loaded.merged(None)).unwrap_or_default();
     policy.switched_on().classify("", &Facts { tool: tool.into(), ..Facts::default() }).tags
 }

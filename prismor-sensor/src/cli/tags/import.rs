@@ -15,8 +15,8 @@ use prismor_policy::tag::{self, TagSet};
 use serde_json::Value;
 
 use super::change::note_if_off;
-use super::layers::Files;
-use super::server::{self, MAX_BYTES};
+use super::mcp::{self, MAX_BYTES};
+use crate::cli::layers::Files;
 use crate::cli::output::{self, Table, counted, escaped, note, say};
 
 /// Copy the tags that an MCP server declares for its tools into the policy
@@ -52,7 +52,7 @@ impl Import {
     pub fn run(self, files: &Files) -> Result<()> {
         let tools = match &self.file {
             Some(path) => read(path).with_context(|| format!("cannot import {}", escaped(path)))?,
-            None => server::list_tools(&self.command, Duration::from_secs(self.timeout.into()))?,
+            None => mcp::list_tools(&self.command, Duration::from_secs(self.timeout.into()))?,
         };
         let prefix = format!("mcp__{}__", as_agents_spell(&self.server));
         let mut declared = BTreeMap::<String, TagSet>::new();
@@ -86,7 +86,7 @@ fn read(path: &Path) -> Result<Vec<Value>> {
     ensure!(bytes.len() as u64 <= MAX_BYTES, "it is larger than {} MiB", MAX_BYTES >> 20);
     let document: Value = serde_json::from_str(&encoding_rs::UTF_8.decode(&bytes).0)?;
     let result = document.get("result").unwrap_or(&document);
-    ensure!(!server::has_more(result), "it is one page of several: join them, or name the server's command instead");
+    ensure!(!mcp::has_more(result), "it is one page of several: join them, or name the server's command instead");
     result.get("tools").unwrap_or(result).as_array().cloned().context("it has no `tools` list")
 }
 

@@ -9,8 +9,8 @@ use prismor_policy::policy::{Policy, PolicyFile};
 use prismor_policy::rule::{Action, Rule};
 use serde::Serialize;
 
-use super::layers::Files;
-use crate::cli::output::{self, BAD, GOOD, WARNING, escaped, paint, say};
+use crate::cli::layers::Files;
+use crate::cli::output::{self, BAD, GOOD, WARNING, escaped, escaped_lines, paint, say};
 use crate::policies;
 
 /// Check policy files. Exits with 1 if one cannot be loaded
@@ -60,7 +60,7 @@ impl Report {
             say(format!("{} {file}: {}", paint(WARNING, "warning:"), escaped(warning)))?;
         }
         match &self.error {
-            Some(error) => say(format!("{} {error}", paint(BAD, "error:"))),
+            Some(error) => say(format!("{} {}", paint(BAD, "error:"), escaped_lines(error))),
             None => say(format!("{} {file}", paint(GOOD, "valid:"))),
         }
     }

@@ -9,8 +9,8 @@ use prismor_policy::policy::{Mode, Tier};
 use prismor_policy::tag::{self, TagSet};
 use serde::Serialize;
 
-use super::layers::Files;
 use crate::cli::Global;
+use crate::cli::layers::Files;
 use crate::cli::output::{self, Table, note, say};
 use crate::protocol::{ClientError, RecordedSession, Request, enforcement_flag};
 

@@ -109,7 +109,7 @@ fn read_log(path: &Path, events: &mut Vec<Event>) -> Result<()> {
 impl Line {
     /// The event as our own hook would have read it.
     fn payload(&self) -> Option<EventKind> {
-        let agent = Agent::ALL.into_iter().find(|agent| agent.name() == self.agent)?;
+        let agent = Agent::named(&self.agent)?;
         Some(agent.parse(self.metadata.raw.as_ref()?.get()).ok()?.kind)
     }
 

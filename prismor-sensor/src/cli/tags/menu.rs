@@ -6,9 +6,9 @@ use prismor_policy::edit::Editor;
 use prismor_policy::tag;
 
 use super::change::{Remove, Set};
-use super::layers::Files;
 use super::rules;
-use crate::cli::output::{Table, escaped, note, say};
+use crate::cli::layers::Files;
+use crate::cli::output::{Table, escaped, escaped_lines, note, say};
 
 const CHOICES: &str = "  show                   the tags and rules
   set TOOL TAG...        give a tool tags
@@ -32,7 +32,7 @@ impl Menu {
             match line.split_whitespace().collect::<Vec<_>>().as_slice() {
                 [] => {}
                 ["q" | "quit" | "exit"] => break,
-                words => choose(files, words).unwrap_or_else(|error| note(format!("{error:#}"))),
+                words => choose(files, words).unwrap_or_else(|error| note(escaped_lines(format_args!("{error:#}")))),
             }
         }
         Ok(())

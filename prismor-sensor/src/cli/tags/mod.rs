@@ -2,22 +2,21 @@
 
 mod change;
 mod import;
-mod layers;
 mod lint;
 mod list;
 mod logs;
+mod mcp;
 mod menu;
 mod reenact;
+mod replay;
 mod rules;
-mod server;
-mod test;
 
 use std::process::ExitCode;
 
 use clap::{Args, Subcommand};
 
-pub(super) use self::layers::Layers;
 use super::Global;
+use super::layers::Layers;
 
 /// See, change and try out tags and rules
 #[derive(Debug, Args)]
@@ -42,7 +41,7 @@ enum Command {
     Rules(rules::Rules),
     Edit(menu::Menu),
     Lint(lint::Lint),
-    Test(test::Test),
+    Test(replay::Test),
     Import(import::Import),
 }
 

@@ -8,7 +8,7 @@ use prismor_policy::rule::{Action, Rule, Source};
 use serde::Serialize;
 
 use super::change::note_if_off;
-use super::layers::Files;
+use crate::cli::layers::Files;
 use crate::cli::output::{self, Table, escaped, note, say};
 
 /// List, add and remove rules

@@ -1,6 +1,6 @@
 //! Finding the system's, the user's and the project's policy, and changing one of them.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -10,10 +10,13 @@ use clap::Args;
 use prismor_policy::edit::Editor;
 use prismor_policy::policy::{Mode, Policy, PolicyFile};
 
-use crate::cli::output::escaped;
-use crate::cli::{Global, files};
+use super::output::{escaped, note};
+use super::{Global, files};
 use crate::policies;
 use crate::protocol::{Client, Request, Status};
+
+/// Every user's hook reads the system policy while the daemon is down.
+const FILE_MODE: u32 = 0o644;
 
 /// Which policies a command reads, and which one it changes.
 #[derive(Debug, Default, Args)]
@@ -41,28 +44,27 @@ pub struct Files {
 impl Layers {
     pub fn files(&self, global: &Global) -> Result<Files> {
         let system = global.policy.clone().or_else(|| daemons_policy(global)).unwrap_or_else(|| global.policy_path());
-        let user = std::env::home_dir().map(|home| policies::path_in(&home));
-        let project = match &self.workspace {
-            Some(workspace) => {
-                workspace.canonicalize().with_context(|| format!("no workspace {}", escaped(workspace)))?
-            }
-            None => {
-                let here = std::env::current_dir().context("cannot find the working directory")?;
-                policies::project_of(&here, Path::exists).to_owned()
-            }
-        };
-        let project = policies::path_in(&project);
-        let target = if self.user {
-            user.clone().context("cannot find your home directory")?
+        let mut files = Files::of(system, global.policy.is_some(), &self.project()?);
+        if self.user {
+            files.target = policies::path_in(&std::env::home_dir().context("cannot find your home directory")?);
         } else if self.workspace.is_none() && (global.policy.is_some() || nix::unistd::geteuid().is_root()) {
-            system.clone()
-        } else {
-            project.clone()
+            files.target = files.system.clone();
+        }
+        Ok(files)
+    }
+
+    fn project(&self) -> Result<PathBuf> {
+        let Some(workspace) = &self.workspace else {
+            let here = std::env::current_dir().context("cannot find the working directory")?;
+            return Ok(policies::project_of(&here, Path::exists).to_owned());
         };
-        let mut lower: Vec<_> = user.into_iter().chain([project]).collect();
-        lower.dedup();
-        lower.retain(|path| !std::path::absolute(&system).is_ok_and(|system| system == *path));
-        Ok(Files { system, is_named: global.policy.is_some(), lower, target })
+        let workspace = workspace.canonicalize().with_context(|| format!("no workspace {}", escaped(workspace)))?;
+        let repository = policies::project_of(&workspace, Path::exists);
+        if repository != workspace {
+            let policy = escaped(policies::path_in(repository));
+            note(format!("Note: this workspace is inside a git repository, so its sessions read {policy} instead."));
+        }
+        Ok(workspace)
     }
 }
 
@@ -82,12 +84,23 @@ impl Loaded {
         Policy::merge(self.system.as_ref().map(|(_, file)| file), &lower, mode)
     }
 
+    pub fn system_alone(&self) -> Policy {
+        Policy::merge(self.system.as_ref().map(|(_, file)| file), &[], None)
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = &(PathBuf, PolicyFile)> {
         self.system.iter().chain(&self.lower)
     }
 }
 
 impl Files {
+    /// Changes go to the project's policy.
+    pub fn of(system: PathBuf, is_named: bool, project: &Path) -> Self {
+        let mut lower = policies::lower_paths(project);
+        lower.retain(|path| !std::path::absolute(&system).is_ok_and(|system| system == *path));
+        Self { system, is_named, lower, target: policies::path_in(project) }
+    }
+
     /// Every place where a policy may be, the system's first.
     pub fn paths(&self) -> impl Iterator<Item = &PathBuf> {
         std::iter::once(&self.system).chain(&self.lower)
@@ -130,12 +143,12 @@ impl Files {
         let unwritable = || format!("cannot write {}", escaped(&self.target));
         let path = self.target.canonicalize().or_else(|_| std::path::absolute(&self.target))?;
         let folder = path.parent().with_context(unwritable)?;
-        let lock = fs::create_dir_all(folder).and_then(|()| File::open(folder)).with_context(unwritable)?;
+        let lock = files::make_folder(folder, FILE_MODE).and_then(|_| File::open(folder)).with_context(unwritable)?;
         lock.lock().with_context(unwritable)?;
         let mut editor = self.editor()?;
         let changed = change(&mut editor)?;
         if changed {
-            files::replace(&path, editor.finish()?.as_bytes(), 0o644)
+            files::replace(&path, editor.finish()?.as_bytes(), FILE_MODE)
                 .and_then(|()| lock.sync_all())
                 .with_context(unwritable)?;
         }

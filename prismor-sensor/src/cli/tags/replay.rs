@@ -1,4 +1,4 @@
-//! `tags test`.
+//! `tags test`: recorded sessions, judged again.
 
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -13,10 +13,10 @@ use prismor_policy::policy::{Mode, Policy};
 use prismor_policy::rule::Rule;
 use serde::Serialize;
 
-use super::layers::Files;
 use super::{logs, reenact};
-use crate::cli::Global;
+use crate::cli::layers::Files;
 use crate::cli::output::{self, BAD, FAINT, GOOD, NAME, WARNING, counted, escaped, paint, say};
+use crate::cli::{Global, names};
 use crate::protocol::{RecordedSession, Request};
 
 /// Replay recorded sessions under the policy as it is now, as if it were enforced. Changes nothing
@@ -72,10 +72,8 @@ impl Test {
             global.client()?.ask(Request::Calls { session: self.session.clone(), last: self.last.unwrap_or(5) })?
         } else {
             let all = reenact::sessions(&policy, &logs::read(&self.logs)?)?.into_iter();
-            let is_named = |found: &RecordedSession, name: &String| {
-                found.name.starts_with(name) || format!("{}:{}", found.agent, found.name).starts_with(name)
-            };
-            let chosen = all.filter(|found| self.session.as_ref().is_none_or(|name| is_named(found, name)));
+            let is_named = |found: &RecordedSession, start| names::begins_session(start, &found.agent, &found.name);
+            let chosen = all.filter(|found| self.session.as_deref().is_none_or(|name| is_named(found, name)));
             chosen.take(self.last.unwrap_or(usize::MAX)).collect()
         };
         if let Some(name) = &self.session {
