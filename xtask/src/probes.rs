@@ -1,15 +1,17 @@
-//! Builds the probes into the object that the daemon embeds. It is committed, so that users need no BPF toolchain.
+//! Builds the probes into the objects that the daemon embeds. They are committed, so that users need no BPF toolchain.
 
 use anyhow::{Result, ensure};
 use xshell::{Shell, cmd};
 
 use crate::{paths, setup};
 
-const OBJECT: &str = "prismor-sensor/src/capture/ebpf/probes.o";
+/// Each object, and the features that it is built with.
+const OBJECTS: [(&str, &str); 2] =
+    [("prismor-sensor/src/capture/ebpf/portable.o", ""), ("prismor-sensor/src/capture/ebpf/direct.o", "direct")];
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Change nothing, and fail if the committed object is not what the source builds
+    /// Change nothing, and fail if a committed object is not what the source builds
     #[arg(long)]
     check: bool,
 }
@@ -17,6 +19,17 @@ pub struct Options {
 pub fn run(sh: &Shell, options: &Options) -> Result<()> {
     setup::linker(sh)?;
     setup::rust_source(sh)?;
+    for (object, features) in OBJECTS {
+        let built = build(sh, features)?;
+        if !sh.read_binary_file(object).is_ok_and(|committed| committed == built) {
+            ensure!(!options.check, "{object} is out of date: run `cargo xtask probes`");
+            sh.write_file(object, built)?;
+        }
+    }
+    Ok(())
+}
+
+fn build(sh: &Shell, features: &str) -> Result<Vec<u8>> {
     let workspace = paths::workspace();
     let target = workspace.join("target/probes");
     let sysroot = cmd!(sh, "rustc --print sysroot").read()?;
@@ -36,6 +49,7 @@ pub fn run(sh: &Shell, options: &Options) -> Result<()> {
             flags.push(format!("--remap-path-prefix={}=crates", registry.display()));
         }
         cmd!(sh, "cargo build --locked --release --target bpfel-unknown-none -Z build-std=core --target-dir {target}")
+            .args(["--features", features])
             .env("RUSTC_BOOTSTRAP", "1")
             .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"))
             .run()?;
@@ -47,11 +61,5 @@ pub fn run(sh: &Shell, options: &Options) -> Result<()> {
     let mangled = symbols.lines().filter(|name| name.starts_with("_R") || name.starts_with("_ZN"));
     let renames = mangled.enumerate().map(|(index, name)| format!("--redefine-sym={name}=local_{index}"));
     cmd!(sh, "llvm-objcopy-{llvm} --strip-debug {renames...} {linked} {stripped}").quiet().run()?;
-
-    let built = sh.read_binary_file(stripped)?;
-    if sh.read_binary_file(OBJECT).is_ok_and(|committed| committed == built) {
-        return Ok(());
-    }
-    ensure!(!options.check, "{OBJECT} is out of date: run `cargo xtask probes`");
-    Ok(sh.write_file(OBJECT, built)?)
+    Ok(sh.read_binary_file(stripped)?)
 }

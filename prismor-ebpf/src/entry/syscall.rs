@@ -28,8 +28,8 @@ const EINPROGRESS: i64 = 115;
 const MAX_ERRNO: i64 = 4095;
 
 #[raw_tracepoint]
-fn syscall_enter(_: RawTracePointContext) -> u32 {
-    let call = Syscall::current();
+fn syscall_enter(context: RawTracePointContext) -> u32 {
+    let call = Syscall::traced(context.arg(0));
     match call.op {
         Op::WRITE | Op::SENDTO | Op::SENDMSG | Op::VMSPLICE => data::write(call.file(0)),
         Op::SENDFILE | Op::SPLICE | Op::TEE | Op::IOCTL => copy(),
@@ -42,7 +42,7 @@ fn syscall_enter(_: RawTracePointContext) -> u32 {
 
 #[raw_tracepoint]
 fn syscall_exit(context: RawTracePointContext) -> u32 {
-    let call = Syscall::current();
+    let call = Syscall::traced(context.arg(0));
     let result: i64 = context.arg(1);
     match call.op {
         Op::NONE | Op::WRITE | Op::SENDTO | Op::SENDMSG | Op::IOCTL => 0,

@@ -4,7 +4,7 @@ use bytemuck::Pod;
 use prismor_common::hash::{EMPTY, mix};
 use prismor_common::record::FileKey;
 
-use super::{at, is_present, peek};
+use super::{PEEKS_ARE_FREE, at, is_present, peek};
 
 const FORMAT: u16 = 0o170_000;
 pub const REGULAR: u16 = 0o100_000;
@@ -46,7 +46,7 @@ pub fn format(inode: u64) -> u16 {
     peek::<u16>(inode + at!(inode_mode)) & FORMAT
 }
 
-/// The start of an inode, which has most of the fields of interest and costs no more to read than one.
+/// The start of an inode, which has most of the fields of interest, for when a peek of it costs no more than of one.
 struct Head {
     address: u64,
     words: [u64; 20],
@@ -54,8 +54,13 @@ struct Head {
 
 impl Head {
     #[inline(always)]
+    fn of(address: u64) -> Self {
+        Self { address, words: if PEEKS_ARE_FREE { [0; _] } else { peek(address) } }
+    }
+
+    #[inline(always)]
     fn field<T: Pod>(&self, offset: u64) -> T {
-        if offset as usize > size_of_val(&self.words) - size_of::<T>() {
+        if PEEKS_ARE_FREE || offset as usize > size_of_val(&self.words) - size_of::<T>() {
             return peek(self.address + offset);
         }
         // SAFETY: the field is within the words, and the kernel aligns it.
@@ -65,11 +70,11 @@ impl Head {
 
 /// A hash of the inode of a `struct file` as it is in memory, with or without its size and change time. Zero unless
 /// it is a regular file.
-#[unsafe(no_mangle)]
-#[inline(never)]
+#[cfg_attr(feature = "direct", inline(always))]
+#[cfg_attr(not(feature = "direct"), unsafe(no_mangle), inline(never))]
 pub extern "C" fn glance(file: u64, with_version: u32) -> u64 {
     let address = peek(file + at!(file_inode));
-    let head = Head { address, words: peek(address) };
+    let head = Head::of(address);
     if head.field::<u16>(at!(inode_mode)) & FORMAT != REGULAR {
         return 0;
     }

@@ -11,6 +11,7 @@ use core::mem::MaybeUninit;
 
 use aya_ebpf::helpers::generated::{bpf_loop, bpf_probe_read_kernel, bpf_probe_read_user};
 use bytemuck::Pod;
+use prismor_common::cast::{FUNCTION_PLACEHOLDER, TYPE_PLACEHOLDER};
 use prismor_common::layout::{ABSENT, Layout};
 
 #[unsafe(no_mangle)]
@@ -36,14 +37,52 @@ pub fn is_present(offset: u64) -> bool {
     offset != u64::from(ABSENT)
 }
 
+/// Whether a [`peek`] is one instruction for each word, or a call that costs the same for any size.
+pub const PEEKS_ARE_FREE: bool = cfg!(feature = "direct");
+
 #[inline(always)]
 pub fn peek<T: Pod>(address: u64) -> T {
+    if PEEKS_ARE_FREE {
+        return peek_directly(address);
+    }
     let mut value = MaybeUninit::<T>::uninit();
     // SAFETY: the helper fills the value, with zeros if it fails, and any bytes are a `T`.
     unsafe {
         bpf_probe_read_kernel(value.as_mut_ptr().cast(), size_of::<T>() as u32, address as _);
         value.assume_init()
     }
+}
+
+#[inline(always)]
+fn peek_directly<T: Pod>(address: u64) -> T {
+    if size_of::<T>() <= size_of::<u64>() {
+        return load(cast(address));
+    }
+    let mut value = T::zeroed();
+    for (index, word) in bytemuck::cast_slice_mut::<T, u64>(core::slice::from_mut(&mut value)).iter_mut().enumerate() {
+        *word = load(cast(address + 8 * index as u64));
+    }
+    value
+}
+
+/// Has the verifier take an address for that of a structure which starts with a word.
+#[inline(always)]
+fn cast(address: u64) -> u64 {
+    let pointer;
+    // SAFETY: the call gives back its first argument, and changes only the registers that any call does.
+    unsafe {
+        core::arch::asm!(
+            "r2 = {structure}",
+            "call {function}",
+            structure = const TYPE_PLACEHOLDER,
+            function = const FUNCTION_PLACEHOLDER,
+            in("r1") address,
+            lateout("r0") pointer,
+            clobber_abi("C"),
+            options(nomem, nostack),
+        );
+    }
+    pointer
 }
 
 #[inline(always)]

@@ -142,6 +142,9 @@ fn unix_channel(sock: u64, writes: bool, datagrams: bool) -> u64 {
             let client = inode_number(sender);
             if client == 0 || client == early.client {
                 early.server = server;
+            } else {
+                // It was left by an earlier socket at this address, and would pass for ours once the client has gone.
+                let _ = UNACCEPTED.remove(receiver);
             }
         }
         if early.server == server {

@@ -1,9 +1,10 @@
 //! The system call that the current task is making.
 
 use aya_ebpf::helpers::generated::bpf_task_pt_regs;
+use bytemuck::Pod;
 use prismor_common::syscall::{NUMBERS, Op, Syscalls};
 
-use super::{below, load, opaque, peek_user, setting, task};
+use super::{PEEKS_ARE_FREE, below, load, opaque, peek, peek_user, setting, task};
 
 #[unsafe(no_mangle)]
 static SYSCALLS: Syscalls = bytemuck::zeroed();
@@ -15,14 +16,30 @@ pub struct Syscall {
     compat: bool,
 }
 
+#[inline(always)]
+fn register<T: Pod>(registers: u64, offset: &u32) -> T {
+    let address = registers + u64::from(setting(offset));
+    if PEEKS_ARE_FREE { peek(address) } else { load(address) }
+}
+
 impl Syscall {
     #[inline(always)]
     pub fn current() -> Self {
-        let task = task::typed();
         // SAFETY: the task is the current one.
-        let registers = unsafe { bpf_task_pt_regs(task as _) } as u64;
-        let number: u32 = load(registers + u64::from(setting(&SYSCALLS.number)));
-        let compat = load::<u32>(task + u64::from(setting(&SYSCALLS.compat_word))) & setting(&SYSCALLS.compat_bit) != 0;
+        Self::in_registers(unsafe { bpf_task_pt_regs(task::typed() as _) } as u64)
+    }
+
+    /// The same, from a tracepoint's `struct pt_regs`.
+    #[inline(always)]
+    pub fn traced(registers: u64) -> Self {
+        if PEEKS_ARE_FREE { Self::in_registers(registers) } else { Self::current() }
+    }
+
+    #[inline(always)]
+    fn in_registers(registers: u64) -> Self {
+        let number: u32 = register(registers, &SYSCALLS.number);
+        let flags: u32 = load(task::typed() + u64::from(setting(&SYSCALLS.compat_word)));
+        let compat = flags & setting(&SYSCALLS.compat_bit) != 0;
         let convention = if compat { &SYSCALLS.compat } else { &SYSCALLS.native };
         let known = (number as usize) < NUMBERS;
         let op = if known { setting(&convention.ops[below(number.into(), NUMBERS)]) } else { Op::NONE };
@@ -32,9 +49,9 @@ impl Syscall {
     #[inline(always)]
     pub fn argument(self, index: usize) -> u64 {
         if self.compat {
-            load::<u32>(self.registers + u64::from(setting(&SYSCALLS.compat.arguments[index]))).into()
+            register::<u32>(self.registers, &SYSCALLS.compat.arguments[index]).into()
         } else {
-            opaque(load(self.registers + u64::from(setting(&SYSCALLS.native.arguments[index]))))
+            opaque(register(self.registers, &SYSCALLS.native.arguments[index]))
         }
     }
 

@@ -98,10 +98,9 @@ pub extern "C" fn parent_minds_stops() -> u32 {
     let actions = peek::<u64>(parent + at!(task_handlers)) + at!(handlers_actions);
     let controls_jobs =
         peek::<u64>(actions + (SIGTTOU - 1) * ACTION_BYTES) == SIG_IGN && group(parent) != group(current());
-    let name: [u8; 8] = peek(parent + at!(task_name));
+    let name: u64 = peek(parent + at!(task_name));
     let relays = [b"sudo\0\0\0\0", b"sudo-rs\0", b"su\0\0\0\0\0\0", b"runuser\0", b"nsenter\0", b"script\0\0"];
-    let is_relay =
-        relays.map(|relay| u64::from_le_bytes(*relay)).into_iter().any(|relay| relay == u64::from_le_bytes(name));
+    let is_relay = relays.map(|relay| u64::from_le_bytes(*relay)).into_iter().any(|relay| relay == name);
     (controls_jobs || is_relay || peek::<u32>(current() + at!(task_traced)) != 0).into()
 }
 

@@ -17,14 +17,21 @@ pub struct Types {
 
 impl Types {
     pub fn read() -> Result<Self, CaptureError> {
-        let base =
-            Btf::from_file(format!("{DIRECTORY}/vmlinux")).map_err(|error| CaptureError::NoBtf(error.to_string()))?;
+        let missing = |error: &dyn std::error::Error| CaptureError::NoBtf(error.to_string());
+        // Parsing straight from the file would make a system call for each name.
+        let bytes = std::fs::read(format!("{DIRECTORY}/vmlinux")).map_err(|error| missing(&error))?;
+        let base = Btf::from_bytes(&bytes).map_err(|error| missing(&error))?;
         let modules = MODULES.map(|module| Btf::from_split_file(format!("{DIRECTORY}/{module}"), &base));
         Ok(Self { sources: [base].into_iter().chain(modules.into_iter().flatten()).collect() })
     }
 
     pub fn has(&self, name: &str) -> bool {
         self.sources.iter().any(|btf| btf.resolve_ids_by_name(name).is_ok_and(|ids| !ids.is_empty()))
+    }
+
+    /// The id of one of the kernel's own types or functions.
+    pub fn id(&self, name: &str) -> Option<u32> {
+        self.sources.first()?.resolve_ids_by_name(name).ok()?.first().copied()
     }
 
     fn structures(&self, name: &str) -> impl Iterator<Item = (&Btf, Struct)> {

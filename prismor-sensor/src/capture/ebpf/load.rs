@@ -11,11 +11,9 @@ use super::control::{Control, Plain};
 use super::layout::Types;
 use super::programs::{self, root_cause};
 use super::tables::{HoldTables, SHARED, TableIds};
-use super::{Probes, syscalls};
+use super::{Probes, object, syscalls};
 use crate::capture::{CaptureError, Mode};
 
-/// Built by `cargo xtask probes`.
-static OBJECT: &[u8] = aya::include_bytes_aligned!("probes.o");
 const DEFAULT_RING_BYTES: u32 = 8 << 20;
 /// The ring must fit the longest record.
 const RING_BYTES: std::ops::RangeInclusive<u32> = 32 << 10..=1 << 30;
@@ -23,7 +21,17 @@ const RING_BYTES: std::ops::RangeInclusive<u32> = 32 << 10..=1 << 30;
 /// Loads the probes and attaches the tracepoints, which is all that `tracepoint` mode has.
 pub(super) fn load(ring_bytes: Option<u32>) -> Result<Probes, CaptureError> {
     let types = Types::read()?;
-    let (layout, syscalls) = (Plain(types.layout()?), Plain(syscalls::table(&types)?));
+    // The kernel promises nothing about its functions, as it does about helpers.
+    match object::direct(&types).map(|direct| load_object(&direct, &types, ring_bytes)) {
+        Some(Ok(probes)) => return Ok(probes),
+        Some(Err(error)) => tracing::debug!("the probes cannot read with plain loads: {error}"),
+        None => {}
+    }
+    load_object(object::PORTABLE, &types, ring_bytes)
+}
+
+fn load_object(object: &[u8], types: &Types, ring_bytes: Option<u32>) -> Result<Probes, CaptureError> {
+    let (layout, syscalls) = (Plain(types.layout()?), Plain(syscalls::table(types)?));
     let ring_bytes = ring_bytes.unwrap_or(DEFAULT_RING_BYTES).clamp(*RING_BYTES.start(), *RING_BYTES.end());
     let ring_bytes = ring_bytes.next_power_of_two();
     let mut ebpf = EbpfLoader::new()
@@ -31,7 +39,7 @@ pub(super) fn load(ring_bytes: Option<u32>) -> Result<Probes, CaptureError> {
         .override_global("LAYOUT", &layout, true)
         .override_global("SYSCALLS", &syscalls, true)
         .map_max_entries("EVENTS", ring_bytes)
-        .load(OBJECT)
+        .load(object)
         .map_err(|error| refused(&error))?;
     let log = EbpfLogger::init(&mut ebpf).map_err(|error| refused(&error))?;
 
@@ -48,7 +56,7 @@ pub(super) fn load(ring_bytes: Option<u32>) -> Result<Probes, CaptureError> {
     let control = Arc::new(Control::new(command, take(&mut ebpf, "STATE")?, Control::DAEMON));
     let confined = control.try_run(Command::CONFINE, &[]);
     confined.map_err(|error| CaptureError::Probe { name: "command", cause: root_cause(&error) })?;
-    programs::attach_tracepoints(&mut ebpf, &types)?;
+    programs::attach_tracepoints(&mut ebpf, types)?;
 
     let (armed, stopped) = (take(&mut ebpf, "ARMED")?, take(&mut ebpf, "STOPPED")?);
     let hold_tables = Some(HoldTables { control: control.clone(), armed, stopped, ids });

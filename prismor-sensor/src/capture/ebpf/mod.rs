@@ -6,6 +6,7 @@ pub(crate) mod decode;
 mod layout;
 mod load;
 mod lookup;
+mod object;
 mod programs;
 mod syscalls;
 mod tables;
