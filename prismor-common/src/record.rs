@@ -86,6 +86,8 @@ impl Kind {
     pub const HOLD_CREATE: Self = Self(16);
     /// The process renamed or linked something to the path.
     pub const HOLD_NAME: Self = Self(17);
+    /// The process has become a suspect, and waits until its execs can be held.
+    pub const HOLD_SUSPECT: Self = Self(18);
 }
 
 #[repr(C)]

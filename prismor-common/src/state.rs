@@ -21,6 +21,10 @@ pub struct State {
     pub refuses: u8,
     /// Whether a full table has been logged.
     pub has_warned: u16,
+    /// How many suspects are alive.
+    pub suspects: u64,
+    /// Whether fanotify is ready to hold an exec.
+    pub watches_execs: u64,
     pub lost_events: u64,
     pub lost_processes: u64,
     pub lost_objects: u64,
@@ -58,4 +62,6 @@ impl Command {
     pub const EXEMPT: Self = Self(12);
     /// Takes `hooked` and `refuses`.
     pub const SET_MODE: Self = Self(13);
+    /// Takes `watches_execs`. Returns whether there is a suspect.
+    pub const SET_WATCHES_EXECS: Self = Self(14);
 }

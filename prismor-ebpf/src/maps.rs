@@ -1,6 +1,8 @@
 //! Every table that the probes keep.
 
-use aya_ebpf::bindings::BPF_F_NO_PREALLOC;
+use core::intrinsics::{AtomicOrdering, atomic_xadd, atomic_xchg};
+
+use aya_ebpf::bindings::{BPF_F_MMAPABLE, BPF_F_NO_PREALLOC};
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, HashMap, LruHashMap, PerCpuArray, RingBuf};
 use prismor_common::hold::{ClearedExec, PendingExec};
@@ -8,13 +10,14 @@ use prismor_common::state::State;
 
 use crate::flow::names::Sighting;
 use crate::flow::process::Process;
-use crate::flow::seen::Stamp;
+use crate::flow::seen::{Memo, Stamp};
 use crate::flow::shortcut::Slot;
 use crate::kernel::socket::Unaccepted;
 use crate::scratch::Scratch;
 
-pub const SEEN_SETS: u32 = 1 << 16;
-pub const STAMP_SLOTS: u32 = 1 << 16;
+/// These two are met at a new place for each file, so they are kept small enough to stay in the cache.
+pub const SEEN_SETS: u32 = 1 << 12;
+pub const STAMP_SLOTS: u32 = 1 << 14;
 pub const SHORTCUT_SLOTS: u32 = 1 << 12;
 pub const SIGHTING_SLOTS: u32 = 1 << 15;
 pub const SCRATCH_SLOTS: u32 = 4;
@@ -34,8 +37,9 @@ pub static FILES: HashMap<u64, u8> = HashMap::with_max_entries(1 << 20, BPF_F_NO
 pub static CHANNELS: LruHashMap<u64, u8> = LruHashMap::with_max_entries(1 << 15, 0);
 #[map]
 pub static UNACCEPTED: LruHashMap<u64, Unaccepted> = LruHashMap::with_max_entries(1 << 12, 0);
+/// The flag aligns each set with a cache line.
 #[map]
-pub static SEEN: Array<[u64; 4]> = Array::with_max_entries(SEEN_SETS, 0);
+pub static SEEN: Array<[Memo; 4]> = Array::with_max_entries(SEEN_SETS, BPF_F_MMAPABLE);
 #[map]
 pub static STAMPS: Array<Stamp> = Array::with_max_entries(STAMP_SLOTS, 0);
 #[map]
@@ -89,7 +93,19 @@ pub fn hooks_refuse() -> bool {
 /// Adds one, and returns whether that was the first.
 #[inline(always)]
 pub fn count(counter: &mut u64) -> bool {
-    use core::intrinsics::{AtomicOrdering, atomic_xadd};
+    add(counter, 1) == 0
+}
+
+/// Returns the value before.
+#[inline(always)]
+pub fn add(counter: &mut u64, amount: u64) -> u64 {
     // SAFETY: a reference is valid and aligned.
-    unsafe { atomic_xadd::<u64, u64, { AtomicOrdering::SeqCst }>(counter, 1) == 0 }
+    unsafe { atomic_xadd::<u64, u64, { AtomicOrdering::SeqCst }>(counter, amount) }
+}
+
+/// Returns the value before.
+#[inline(always)]
+pub fn exchange(word: &mut u64, value: u64) -> u64 {
+    // SAFETY: a reference is valid and aligned.
+    unsafe { atomic_xchg::<u64, { AtomicOrdering::SeqCst }>(word, value) }
 }

@@ -1,7 +1,5 @@
 //! Room to put a record together, which the stack's 512 bytes do not give.
 
-use core::intrinsics::{AtomicOrdering, atomic_xchg};
-
 use aya_ebpf::helpers::generated::{
     bpf_probe_read_kernel, bpf_probe_read_kernel_str, bpf_probe_read_user, bpf_probe_read_user_str,
 };
@@ -10,10 +8,12 @@ use prismor_common::hash::{EMPTY, mix};
 use prismor_common::record::{EXTRA_BYTES, Header, PATH_BYTES};
 
 use crate::kernel::task::{self, Place};
-use crate::kernel::{at, below, peek, repeat};
-use crate::maps::{SCRATCH, SCRATCH_SLOTS, entry};
+use crate::kernel::{PEEKS_ARE_FREE, at, below, peek, repeat};
+use crate::maps::{SCRATCH, SCRATCH_SLOTS, entry, exchange};
 
 const NAME_BYTES: usize = 256;
+/// A name this short is copied as two words.
+const SHORT_NAME: u64 = 16;
 /// Room for a path, and for arguments or a name after it.
 const TEXT_BYTES: usize = PATH_BYTES + EXTRA_BYTES;
 
@@ -43,19 +43,24 @@ pub fn with<T>(work: impl FnOnce(&mut Scratch) -> T) -> Option<T> {
     scratch.header.path_bytes = 0;
     scratch.header.path_is_cut = 0;
     let result = work(scratch);
-    // SAFETY: a reference is valid and aligned.
-    unsafe { atomic_xchg::<u64, { AtomicOrdering::SeqCst }>(&mut scratch.busy, 0) };
+    exchange(&mut scratch.busy, 0);
     Some(result)
 }
 
 #[unsafe(no_mangle)]
 #[inline(never)]
 extern "C" fn claim_scratch() -> u32 {
-    let claim = |scratch: &mut Scratch| {
-        // SAFETY: a reference is valid and aligned.
-        unsafe { atomic_xchg::<u64, { AtomicOrdering::SeqCst }>(&mut scratch.busy, 1) == 0 }
-    };
+    let claim = |scratch: &mut Scratch| exchange(&mut scratch.busy, 1) == 0;
     (0..SCRATCH_SLOTS).find(|&slot| entry(SCRATCH.get_ptr_mut(slot)).is_some_and(claim)).unwrap_or(SCRATCH_SLOTS)
+}
+
+/// The compiler would store an unaligned word a byte at a time.
+#[inline(always)]
+unsafe fn store_words(place: *mut u8, [first, second]: [u64; 2]) {
+    // SAFETY: the caller gives room for them, and both architectures allow any alignment.
+    unsafe {
+        core::arch::asm!("*(u64 *)({0} + 0) = {1}", "*(u64 *)({0} + 8) = {2}", in(reg) place, in(reg) first, in(reg) second);
+    }
 }
 
 impl Scratch {
@@ -101,17 +106,29 @@ impl Scratch {
         if self.cursor <= length as u64 + 1 {
             return false;
         }
-        self.cursor -= length as u64 + 1;
-        let start = below(self.cursor, PATH_BYTES);
-        self.backwards[start] = b'/';
-        // Some verifiers lose the bound on the length in the comparison above.
-        let length = below(length as u64, NAME_BYTES);
-        // SAFETY: the buffer has room for a name after any start.
-        unsafe { bpf_probe_read_kernel(self.backwards.as_mut_ptr().add(start + 1).cast(), length as u32, name as _) };
+        self.prepend(name, length as u64);
         // A memfd is its own parent.
         self.place.dentry = peek(dentry + at!(dentry_parent));
         self.header.path_is_cut = u8::from(self.place.dentry != dentry);
         self.place.dentry != dentry
+    }
+
+    /// Puts a slash and a name before the part of the path that is known.
+    #[inline(always)]
+    fn prepend(&mut self, name: u64, length: u64) {
+        let (end, buffer) = (self.cursor, self.backwards.as_mut_ptr());
+        self.cursor -= length + 1;
+        let start = below(self.cursor, PATH_BYTES);
+        if PEEKS_ARE_FREE && length <= SHORT_NAME && end >= SHORT_NAME {
+            // The bytes before the name are of its dentry, and the next name covers them.
+            let words: [u64; 2] = peek(name + length - SHORT_NAME);
+            // SAFETY: the buffer has room for a name after any start.
+            unsafe { store_words(buffer.add(below(end - SHORT_NAME, PATH_BYTES)), words) };
+        } else {
+            // SAFETY: as above.
+            unsafe { bpf_probe_read_kernel(buffer.add(start + 1).cast(), below(length, NAME_BYTES) as u32, name as _) };
+        }
+        self.backwards[start] = b'/';
     }
 
     /// Adds a slash and the string at an address in the process.

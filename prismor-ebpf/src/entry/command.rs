@@ -9,7 +9,7 @@ use prismor_common::state::Command;
 use crate::flow::process::Process;
 use crate::flow::{seen, watch};
 use crate::kernel::{at, below, inode, peek, task};
-use crate::maps::{EVENTS, state};
+use crate::maps::{EVENTS, exchange, state};
 
 /// aya's attribute for such a program would drop the result.
 #[unsafe(no_mangle)]
@@ -28,7 +28,9 @@ fn run(command: Command, [first, second, third]: [u64; 3]) -> Option<u32> {
         Command::FOLLOW => {
             let process = Process::find_or_add(pid).filter(|process| !process.ignored)?;
             (process.host, process.carries) = (second as u32, third != 0);
-            process.suspect &= process.host != pid && process.host != 0;
+            if process.host == pid || process.host == 0 {
+                process.set_suspect(false);
+            }
             process.forget_reports();
         }
         Command::IGNORE => {
@@ -36,7 +38,12 @@ fn run(command: Command, [first, second, third]: [u64; 3]) -> Option<u32> {
             (process.ignored, process.host, process.carries) = (true, 0, false);
         }
         Command::EXEMPT => Process::find(pid)?.exempt = true,
-        Command::SET_HOLDER => state.holder = pid,
+        Command::SET_HOLDER => (state.holder, state.watches_execs) = (pid, 0),
+        Command::SET_WATCHES_EXECS => {
+            // A new suspect is counted before it reads this, so either it sees the change or the caller sees it.
+            exchange(&mut state.watches_execs, first);
+            return Some((state.suspects != 0).into());
+        }
         Command::WATCH => watch::insert(Class(first), second),
         Command::UNWATCH => watch::remove(Class(first), second),
         Command::IS_WATCHED => return Some(watch::contains(Class(first), second).into()),

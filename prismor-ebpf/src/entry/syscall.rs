@@ -45,8 +45,8 @@ fn syscall_exit(context: RawTracePointContext) -> u32 {
     let call = Syscall::traced(context.arg(0));
     let result: i64 = context.arg(1);
     match call.op {
-        Op::NONE | Op::WRITE | Op::SENDTO | Op::SENDMSG | Op::IOCTL => 0,
-        Op::EXECVE | Op::EXECVEAT => hold::exec::returned(),
+        Op::NONE | Op::WRITE | Op::SENDTO | Op::SENDMSG | Op::IOCTL => return 0,
+        Op::EXECVE | Op::EXECVEAT => return hold::exec::returned(),
         Op::CONNECT if result == 0 || result == -EINPROGRESS => data::connected(call.file(0)),
         _ if (-MAX_ERRNO..0).contains(&result) => 0,
         Op::READ | Op::RECVFROM | Op::RECVMSG | Op::VMSPLICE if result > 0 => data::read(call.file(0)),
@@ -60,6 +60,7 @@ fn syscall_exit(context: RawTracePointContext) -> u32 {
         op if op.0 >= Op::TRUNCATE.0 => named(),
         _ => 0,
     };
+    hold::exec::after_call();
     0
 }
 

@@ -16,7 +16,9 @@ use crate::kernel::{at, below, inode, peek, repeat};
 
 /// How far news travels through objects that their readers have read before. Without a limit, two processes that
 /// answer each other would report every message.
-const MAX_HOPS: u32 = 8;
+const MAX_HOPS: u16 = 8;
+/// The bit of a read's fingerprint that says whether the object was watched.
+const WATCHED: u64 = 1;
 
 /// What `judge_read` returns.
 const OLD: u32 = 0;
@@ -70,8 +72,8 @@ extern "C" fn judge_read(file: u64) -> u32 {
     } else if object.is_network() {
         version = peer_key(&object);
     }
-    let fingerprint = mix(pair, version);
-    if seen::contains(fingerprint) {
+    let (fingerprint, last) = (mix(pair, version) & !WATCHED, seen::recall(pair));
+    if last.is_some_and(|last| last & !WATCHED == fingerprint) {
         // Outsiders share their shortcuts.
         if was_followed {
             shortcut.keep(key, seal);
@@ -83,22 +85,22 @@ extern "C" fn judge_read(file: u64) -> u32 {
     }
 
     let watched = watch::contains(class, key);
+    let fingerprint = fingerprint | u64::from(watched);
+    let is_acquainted = last.is_some_and(|last| (last ^ fingerprint) & WATCHED == 0);
     let is_tool = process.host != 0 && process.host != caller.pid;
     if watched || is_tool && object.is_network() {
         process.carries = true;
-        process.suspect |= is_tool;
+        if is_tool {
+            process.set_suspect(true);
+        }
     }
     object.locate(file);
     let outcome = report(Kind::READ, &object, watched);
-    let acquaintance = mix(!pair, watched.into());
-    let hops = if seen::contains(acquaintance) { stamp.hops } else { 0 };
+    let hops = if is_acquainted { stamp.hops } else { 0 };
     let news = if outcome == DROPPED || hops >= MAX_HOPS { OLD } else { learn(process, &object, hops as u8) };
     // Last, so that no other thread skips this read while the process's writes are still old.
     if outcome != LOST {
-        seen::insert(fingerprint);
-    }
-    if news != OLD && hops == 0 {
-        seen::insert(acquaintance);
+        seen::note(pair, fingerprint);
     }
     news
 }
@@ -173,7 +175,7 @@ fn report_write(caller: &mut Caller, object: &mut Object, fingerprint: u64) {
     }
     let (mut writer, mut hops) = (0, 0);
     if let Some(process) = &mut caller.process {
-        (writer, hops) = (process.epoch as u32, u32::from(process.hops) + 1);
+        (writer, hops) = (process.epoch as u32, u16::from(process.hops) + 1);
         process.has_passed_on = true;
         if process.carries {
             watch::insert(object.subject.class, object.subject.key);

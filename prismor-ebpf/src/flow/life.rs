@@ -77,6 +77,7 @@ pub fn thread_exited() -> Option<()> {
         if process.is_followed() {
             report(Kind::EXIT, &Object::zeroed(), false);
         }
+        process.set_suspect(false);
         let _ = PROCESSES.remove(pid);
     }
     Some(())

@@ -8,7 +8,7 @@ use prismor_common::state::State;
 
 use super::report::{Loss, lose};
 use crate::kernel::task::{self, Place};
-use crate::maps::{PROCESSES, entry, state};
+use crate::maps::{PROCESSES, add, entry, exchange, state};
 
 /// How many shared, writable maps of a process are remembered. A power of two.
 pub const MAPS: usize = 8;
@@ -28,6 +28,7 @@ pub struct Process {
     /// As `epoch`, for holds: it changes only with the program.
     pub life: u64,
     pub exits: u64,
+    suspect: u64,
     pub host: u32,
     /// Counts the reads that were news, after each of which its writes are news too.
     pub reads: u32,
@@ -36,8 +37,6 @@ pub struct Process {
     pub maps_made: u32,
     pub carries: bool,
     pub ignored: bool,
-    /// It, or an ancestor below its host, has read a watched object or from the network.
-    pub suspect: bool,
     pub exempt: bool,
     /// Its descriptors were searched for a remote peer in vain, and it has met none since.
     pub has_no_connection: bool,
@@ -56,6 +55,13 @@ fn random() -> u64 {
     unsafe { u64::from(bpf_get_prandom_u32()) << 32 | u64::from(bpf_get_prandom_u32()) }
 }
 
+#[inline(always)]
+fn count_suspects(change: u64) {
+    if let Some(state) = state() {
+        add(&mut state.suspects, change);
+    }
+}
+
 impl Process {
     #[inline(always)]
     pub fn find(pid: u32) -> Option<&'static mut Self> {
@@ -70,13 +76,29 @@ impl Process {
     #[inline(always)]
     pub fn add(pid: u32, like: &Self) -> Option<&'static mut Self> {
         // Another thread may have added it just now.
-        let _ = PROCESSES.insert(pid, like, BPF_NOEXIST.into());
+        let is_new = PROCESSES.insert(pid, like, BPF_NOEXIST.into()).is_ok();
         let Some(process) = Self::find(pid) else {
             lose(Loss::Process);
             return None;
         };
+        if is_new {
+            count_suspects(process.suspect);
+        }
         process.begin_life();
         Some(process)
+    }
+
+    /// It, or an ancestor below its host, has read a watched object or from the network.
+    #[inline(always)]
+    pub fn is_suspect(&self) -> bool {
+        self.suspect != 0
+    }
+
+    #[inline(always)]
+    pub fn set_suspect(&mut self, is_suspect: bool) {
+        if self.is_suspect() != is_suspect {
+            count_suspects(u64::from(is_suspect).wrapping_sub(exchange(&mut self.suspect, is_suspect.into())));
+        }
     }
 
     #[inline(always)]

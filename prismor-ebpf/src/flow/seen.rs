@@ -12,7 +12,9 @@ pub struct Stamp {
     /// Part of the epoch of the process that last reported a write.
     pub writer: u32,
     /// How many writes ago that process's news was news to anyone.
-    pub hops: u32,
+    pub hops: u16,
+    /// Whether any of them has been watched. If not, the far larger table of those need not be searched.
+    pub was_watched: bool,
 }
 
 impl Stamp {
@@ -22,7 +24,7 @@ impl Stamp {
     }
 
     #[inline(always)]
-    pub fn note_write(&mut self, writer: u32, hops: u32) {
+    pub fn note_write(&mut self, writer: u32, hops: u16) {
         self.writer = writer;
         self.hops = hops;
         self.written += 1;
@@ -37,16 +39,41 @@ pub fn reset(key: u64) {
     }
 }
 
-#[inline(always)]
-pub fn contains(fingerprint: u64) -> bool {
-    SEEN.get(fingerprint as u32 % SEEN_SETS).is_some_and(|set| {
-        set[0] == fingerprint || set[1] == fingerprint || set[2] == fingerprint || set[3] == fingerprint
-    })
+/// What was last reported on a topic, such as one process's reads of one object.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Memo {
+    topic: u64,
+    /// Covers the topic too, since two processors can write one memo at once.
+    fingerprint: u64,
 }
 
 #[inline(always)]
-pub fn insert(fingerprint: u64) {
-    if let Some(set) = entry(SEEN.get_ptr_mut(fingerprint as u32 % SEEN_SETS)) {
-        *set = [fingerprint, set[0], set[1], set[2]];
+fn set_of(topic: u64) -> Option<&'static mut [Memo; 4]> {
+    entry(SEEN.get_ptr_mut(topic as u32 % SEEN_SETS))
+}
+
+#[inline(always)]
+pub fn recall(topic: u64) -> Option<u64> {
+    set_of(topic)?.iter().find(|memo| memo.topic == topic).map(|memo| memo.fingerprint)
+}
+
+/// Replaces the topic's memo, or else the oldest of its set.
+#[inline(always)]
+pub fn note(topic: u64, fingerprint: u64) {
+    let Some(set) = set_of(topic) else { return };
+    match set.iter_mut().find(|memo| memo.topic == topic) {
+        Some(memo) => memo.fingerprint = fingerprint,
+        None => *set = [Memo { topic, fingerprint }, set[0], set[1], set[2]],
     }
+}
+
+#[inline(always)]
+pub fn contains(fact: u64) -> bool {
+    recall(fact).is_some()
+}
+
+#[inline(always)]
+pub fn insert(fact: u64) {
+    note(fact, fact);
 }

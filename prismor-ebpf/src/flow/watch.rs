@@ -10,6 +10,7 @@ use crate::maps::{CHANNELS, FILES, state};
 #[inline(always)]
 pub fn contains(class: Class, key: u64) -> bool {
     match class {
+        _ if Stamp::of(key).is_some_and(|stamp| !stamp.was_watched) => false,
         Class::FILE => FILES.get_ptr(key).is_some(),
         Class::CHANNEL => CHANNELS.get_ptr(key).is_some(),
         _ => false,
@@ -18,23 +19,17 @@ pub fn contains(class: Class, key: u64) -> bool {
 
 #[inline(always)]
 pub fn insert(class: Class, key: u64) {
-    if contains(class, key) {
-        return;
-    }
-    if let Some(state) = state() {
-        state.watching = 1;
-    }
-    let _ = match class {
+    let (Some(state), Some(stamp), false) = (state(), Stamp::of(key), contains(class, key)) else { return };
+    (state.watching, stamp.was_watched) = (1, true);
+    let inserted = match class {
         Class::FILE => FILES.insert(key, 1, BPF_NOEXIST.into()),
         Class::CHANNEL => CHANNELS.insert(key, 1, BPF_NOEXIST.into()),
         _ => return,
     };
-    if !contains(class, key) {
+    if inserted.is_err() && !contains(class, key) {
         lose(Loss::Object);
     }
-    if let Some(stamp) = Stamp::of(key) {
-        stamp.note_write(0, 0);
-    }
+    stamp.note_write(0, 0);
 }
 
 #[inline(always)]

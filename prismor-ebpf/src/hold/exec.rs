@@ -6,7 +6,7 @@ use prismor_common::record::{EXTRA_BYTES, Kind};
 
 use super::{Armed, stop};
 use crate::kernel::{at, peek, repeat, task};
-use crate::maps::{CLEARED, EXECS, entry};
+use crate::maps::{CLEARED, EXECS, entry, state};
 use crate::scratch::{self, Scratch};
 
 /// More than the kernel allows for arguments.
@@ -17,6 +17,21 @@ const SCRIPT_ADDS: u64 = 2;
 #[inline(always)]
 fn held() -> Option<Armed> {
     Armed::current().filter(|caller| caller.is_held(armed::SUSPECT_EXECS, armed::ALL_EXECS))
+}
+
+/// fanotify delays every exec on the machine, so it is off until there is a suspect, and the first waits for it.
+/// This must come after any other stop in the call, or continuing from it would end that one too.
+#[inline(always)]
+pub fn after_call() {
+    if state().is_some_and(|state| state.watches_execs == 0 && state.suspects != 0) {
+        await_watch();
+    }
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn await_watch() -> u32 {
+    held().and_then(|_| scratch::with(|scratch| stop(scratch, Kind::HOLD_SUSPECT, 0, false))).is_some().into()
 }
 
 /// Tells the holder where to find the arguments, which fanotify does not give.
@@ -32,7 +47,7 @@ pub extern "C" fn requested(arguments: u64, pointer_bytes: u64) -> u32 {
 #[unsafe(no_mangle)]
 #[inline(never)]
 pub extern "C" fn returned() -> u32 {
-    let Some(pid) = crate::maps::state().and_then(|state| task::pid(state)) else { return 0 };
+    let Some(pid) = state().and_then(|state| task::pid(state)) else { return 0 };
     let _ = (EXECS.remove(pid), CLEARED.remove(pid));
     1
 }

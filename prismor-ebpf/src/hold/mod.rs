@@ -10,7 +10,7 @@ pub mod send;
 use aya_ebpf::bindings::BPF_RB_AVAIL_DATA;
 use aya_ebpf::helpers::generated::bpf_send_signal_thread;
 use prismor_common::hash::mix;
-use prismor_common::hold::{ALLOWED, REFUSED};
+use prismor_common::hold::{ALLOWED, REFUSED, armed};
 use prismor_common::record::{Kind, Manner};
 use prismor_common::state::State;
 use prismor_common::syscall::Op;
@@ -50,7 +50,7 @@ impl Armed {
     /// Whether an act is held, given the bits that hold it for suspects and for all.
     #[inline(always)]
     fn is_held(&self, suspects: u32, all: u32) -> bool {
-        self.bits & all != 0 || self.bits & suspects != 0 && self.process.suspect
+        self.bits & all != 0 || self.bits & suspects != 0 && self.process.is_suspect()
     }
 
     /// Stands for one act of this program, until it reads something new.
@@ -60,9 +60,10 @@ impl Armed {
     }
 }
 
+/// Whether the current process's changes or sends are held.
 #[inline(always)]
 pub fn is_armed() -> bool {
-    Armed::current().is_some()
+    Armed::current().is_some_and(|caller| caller.is_held(armed::FILES | armed::SUSPECT_SENDS, armed::ALL_SENDS))
 }
 
 /// What a security hook returns for an act that has been judged.

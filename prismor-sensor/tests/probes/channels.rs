@@ -51,6 +51,26 @@ fn a_mark_crosses_every_channel() {
     });
 }
 
+/// The kernel gives the addresses of the connections that nobody read to the next ones.
+#[test]
+fn a_socket_is_not_taken_for_an_earlier_one_at_its_address() {
+    isolated(|bench| {
+        bench.plant("note");
+        bench.outsider(&python(
+            "l = socket.socket(socket.AF_UNIX); l.bind('s'); l.listen(99)
+def client(): c = socket.socket(socket.AF_UNIX); c.connect('s'); return c
+def apart(work): os.fork() or (work(), os._exit(0)); assert os.wait()[1] == 0
+for n in range(20):
+    for c in [client() for _ in range(50)]: c.send(b'x'); c.close(); l.accept()[0].close()
+    time.sleep(.03); c = client(); s = l.accept()[0]
+    apart(lambda: c.send(open('note', 'rb').read())); c.close()
+    apart(lambda: open(f'copy{n}', 'wb', 0).write(s.recv(99))); s.close()",
+        ));
+        let missed: Vec<_> = (0..20).filter(|n| !bench.is_watched(&format!("copy{n}"))).collect();
+        assert_eq!(missed, [0; 0]);
+    });
+}
+
 #[test]
 fn a_mark_goes_one_way_and_dies_with_its_socket() {
     isolated(|bench| {

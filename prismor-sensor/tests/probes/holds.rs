@@ -8,13 +8,13 @@ use std::time::Duration;
 
 use nix::poll::{PollFd, PollFlags, poll};
 use prismor_sensor::capture::Mode;
-use prismor_sensor::gate::hold::{Act, Arming, Execs, HoldOptions, Holds, Sends, Verdict};
+use prismor_sensor::gate::hold::{Act, Arming, HoldOptions, Holds, Verdict, Whose};
 
 use crate::bench::{Bench, isolated, python, shell};
 
-const EXECS: Arming = Arming { exec: Execs::All, files: false, send: Sends::None };
-const FILES: Arming = Arming { exec: Execs::None, files: true, send: Sends::None };
-const SENDS: Arming = Arming { exec: Execs::None, files: false, send: Sends::Suspect };
+const EXECS: Arming = Arming { exec: Whose::All, files: false, send: Whose::None };
+const FILES: Arming = Arming { exec: Whose::None, files: true, send: Whose::None };
+const SENDS: Arming = Arming { exec: Whose::None, files: false, send: Whose::Suspect };
 const PATIENT: HoldOptions = HoldOptions { deadline: Duration::from_secs(600), on_timeout: Verdict::Allow };
 
 fn start(bench: &mut Bench, options: HoldOptions) -> Holds {
@@ -94,13 +94,41 @@ fn an_exec_is_held_once_and_refused_before_it_runs() {
         assert_eq!(text("ran"), "good\nfine\n");
 
         bench.plant("note");
-        let suspects = Arming { exec: Execs::Suspect, ..EXECS };
+        let suspects = Arming { exec: Whose::Suspect, ..EXECS };
         let acts =
             judge(bench, &mut holds, suspects, "./alias clean; cat note | sh -c 'read line; ./alias bad'", decide);
         assert_eq!((acts, text("ran")), (vec![run("bad")], "good\nfine\nclean\n".into()));
 
         shell("./alias bad");
         assert_eq!(judge(bench, &mut holds, Arming::default(), "./alias bad", decide), []);
+    });
+}
+
+#[test]
+fn execs_are_delayed_only_while_a_suspect_lives() {
+    let has_marks = || {
+        let mut descriptors = fs::read_dir(format!("/proc/{}/fdinfo", holder())).unwrap();
+        descriptors
+            .any(|info| fs::read_to_string(info.unwrap().path()).is_ok_and(|info| info.contains("fanotify mnt_id")))
+    };
+    isolated(|bench| {
+        let mut holds = start(bench, PATIENT);
+        let suspects = Arming { exec: Whose::Suspect, ..EXECS };
+        bench.plant("note");
+        for _ in 0..2 {
+            assert_eq!(judge(bench, &mut holds, suspects, "/bin/true", |_| Verdict::Refuse), []);
+            assert!(!has_marks());
+            // However soon the exec follows the read, it fails with an error, and its process is not killed.
+            judge(bench, &mut holds, suspects, "(read line <note; exec /bin/true); echo $? >status", |_| {
+                Verdict::Refuse
+            });
+            assert_eq!(text("status"), "126\n");
+            let began = std::time::Instant::now();
+            while has_marks() {
+                assert!(began.elapsed() < Duration::from_secs(60), "the marks outlast the suspect");
+                std::thread::sleep(Duration::from_millis(50));
+            }
+        }
     });
 }
 
@@ -179,7 +207,7 @@ fn a_refused_send_sends_nothing() {
         assert_eq!(judge(bench, &mut holds, SENDS, &closed, |_| Verdict::Allow).len(), 1);
         let innocent = python(connect);
         assert_eq!(judge(bench, &mut holds, SENDS, &innocent, |_| Verdict::Refuse), []);
-        let all = Arming { send: Sends::All, ..SENDS };
+        let all = Arming { send: Whose::All, ..SENDS };
         let script = format!("{innocent}; echo $? >status");
         assert_eq!(judge(bench, &mut holds, all, &script, |_| Verdict::Refuse).len(), 1);
         assert_eq!(text("status"), if bench.capture.mode() == Mode::Lsm { "1\n" } else { "137\n" });

@@ -52,11 +52,11 @@ pub enum Verdict {
 /// watched file, and any descendant of one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Arming {
-    pub exec: Execs,
+    pub exec: Whose,
     /// A suspect's changes to protected paths.
     pub files: bool,
     /// The host's own are never held.
-    pub send: Sends,
+    pub send: Whose,
 }
 
 /// Whose acts are held.
@@ -67,9 +67,6 @@ pub enum Whose {
     Suspect,
     All,
 }
-
-pub type Execs = Whose;
-pub type Sends = Whose;
 
 impl Arming {
     fn bits(self) -> u32 {
@@ -120,7 +117,7 @@ pub struct Holds {
     readiness: Epoll,
     link: Option<Link>,
     early_deaths: u32,
-    hosts_held_at_exec: HashSet<Pid>,
+    hosts_held_at_every_exec: HashSet<Pid>,
     protected: BTreeSet<PathBuf>,
     timeouts: u64,
 }
@@ -143,7 +140,7 @@ impl Holds {
             readiness: Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?,
             link: None,
             early_deaths: 0,
-            hosts_held_at_exec: HashSet::new(),
+            hosts_held_at_every_exec: HashSet::new(),
             protected: BTreeSet::new(),
             timeouts: 0,
         };
@@ -184,14 +181,14 @@ impl Holds {
                 }
             }
         }
-        let was_wanted = !self.hosts_held_at_exec.is_empty();
-        _ = if arming.exec != Execs::None {
-            self.hosts_held_at_exec.insert(host)
+        let was_wanted = !self.hosts_held_at_every_exec.is_empty();
+        _ = if arming.exec == Whose::All {
+            self.hosts_held_at_every_exec.insert(host)
         } else {
-            self.hosts_held_at_exec.remove(&host)
+            self.hosts_held_at_every_exec.remove(&host)
         };
-        if was_wanted == self.hosts_held_at_exec.is_empty() {
-            self.order(&Order::WatchExecs(!was_wanted));
+        if was_wanted == self.hosts_held_at_every_exec.is_empty() {
+            self.order(&Order::HoldAllExecs(!was_wanted));
         }
     }
 
@@ -223,11 +220,11 @@ impl Holds {
     fn spawn(&mut self) -> io::Result<()> {
         let mut link = Link::spawn(&self.program, &self.readiness)?;
         self.tables.control.run(Command::IGNORE, &[link.pid().into()]);
-        link.send(&self.setup)?;
-        link.send(&Order::Protect(self.protected.iter().map(OsString::from).collect()))?;
-        link.send(&Order::WatchExecs(!self.hosts_held_at_exec.is_empty()))?;
         // Holds wait in the kernel's ring until the holder is up. Its exit undoes this.
         self.tables.control.run(Command::SET_HOLDER, &[link.pid().into()]);
+        link.send(&self.setup)?;
+        link.send(&Order::Protect(self.protected.iter().map(OsString::from).collect()))?;
+        link.send(&Order::HoldAllExecs(!self.hosts_held_at_every_exec.is_empty()))?;
         self.link = Some(link);
         Ok(())
     }

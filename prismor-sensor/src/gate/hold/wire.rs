@@ -19,9 +19,13 @@ pub struct Setup {
 
 #[derive(Serialize, Deserialize)]
 pub enum Order {
-    Answer { id: (u32, u64), verdict: Verdict },
+    Answer {
+        id: (u32, u64),
+        verdict: Verdict,
+    },
     Protect(Vec<OsString>),
-    WatchExecs(bool),
+    /// Whether any host has the execs of all of its processes held.
+    HoldAllExecs(bool),
 }
 
 #[derive(Serialize, Deserialize)]

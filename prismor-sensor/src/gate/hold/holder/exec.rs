@@ -7,6 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use nix::fcntl::AT_FDCWD;
@@ -17,6 +18,7 @@ use nix::sys::fanotify::{
 };
 use prismor_common::hash;
 use prismor_common::hold::ClearedExec;
+use prismor_common::state::Command;
 
 use super::arguments::arguments;
 use crate::capture::Pid;
@@ -25,6 +27,10 @@ use crate::capture::ebpf::control::Plain;
 use crate::capture::fanotify::mounts::{self, MOUNT_TABLE, local_mounts};
 use crate::capture::reopen::descriptor_path;
 use crate::gate::hold::Act;
+
+const LINGER: Duration = Duration::from_secs(2);
+/// The kernel opens one of these for most execs too. Not being asked about that halves their delay.
+const LOADERS: [&str; 2] = ["/lib64/ld-linux-x86-64.so.2", "/lib/ld-linux-aarch64.so.1"];
 
 /// An exec that waits at its program's open.
 pub struct Opening {
@@ -60,7 +66,10 @@ pub struct Execs {
     /// Has an exceptional condition whenever the mounts have changed.
     mounts: File,
     announced: Receiver<FanotifyEvent>,
-    is_watching: bool,
+    /// A host has all of its execs held, and not only those of suspects.
+    holds_all: bool,
+    /// When the marks were last found to be needed. Absent while there are none.
+    needed: Option<Instant>,
 }
 
 /// The part that the sentry's thread shares.
@@ -109,7 +118,7 @@ impl Execs {
             announced: sender,
             has_announced: EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)?,
         };
-        Ok(Self { group: Arc::new(group), mounts: File::open(MOUNT_TABLE)?, announced, is_watching: false })
+        Ok(Self { group: Arc::new(group), mounts: File::open(MOUNT_TABLE)?, announced, holds_all: false, needed: None })
     }
 
     pub fn group(&self) -> Arc<Group> {
@@ -121,15 +130,45 @@ impl Execs {
         [announced, PollFd::new(self.mounts.as_fd(), PollFlags::POLLPRI)]
     }
 
-    pub fn watch(&mut self, wanted: bool) {
-        self.is_watching = wanted;
-        self.renew_marks();
+    pub fn hold_all(&mut self, holds_all: bool, tables: &HolderTables) {
+        self.holds_all = holds_all;
+        if holds_all {
+            self.watch(tables);
+        }
+    }
+
+    pub fn watch(&mut self, tables: &HolderTables) {
+        if self.needed.replace(Instant::now()).is_none() {
+            self.renew_marks();
+        }
+        tables.control.run(Command::SET_WATCHES_EXECS, &[1]);
+    }
+
+    /// When [`Self::rest_if_idle`] next has something to do.
+    pub fn next_review(&self) -> Option<Instant> {
+        self.needed.filter(|_| !self.holds_all).map(|needed| needed + LINGER)
+    }
+
+    /// The marks delay every exec on the machine, so they go once there is none to hold.
+    pub fn rest_if_idle(&mut self, tables: &HolderTables) {
+        if self.next_review().is_none_or(|review| review > Instant::now()) {
+            return;
+        }
+        if tables.control.run(Command::SET_WATCHES_EXECS, &[0]) != 0 {
+            return self.watch(tables);
+        }
+        self.needed = None;
+        self.group.remove_marks();
     }
 
     /// An exec on a mount that takes no mark is stopped by the probes instead.
     pub fn renew_marks(&self) {
-        if !self.is_watching {
-            return self.group.remove_marks();
+        if self.needed.is_none() {
+            return;
+        }
+        for loader in LOADERS {
+            let flags = MarkFlags::FAN_MARK_ADD | MarkFlags::FAN_MARK_IGNORED_MASK;
+            let _ = self.group.fanotify.mark(flags, MaskFlags::FAN_OPEN_EXEC_PERM, AT_FDCWD, Some(loader));
         }
         for (place, _) in local_mounts(&fs::read(MOUNT_TABLE).unwrap_or_default()) {
             let flags = MarkFlags::FAN_MARK_ADD | self.group.scope;

@@ -126,6 +126,7 @@ impl Holder {
             // Stops come before fresh copies, so that no copy is made of what a held process has done.
             self.take_stops();
             self.protected.catch_up(&mut self.tables);
+            self.execs.iter_mut().for_each(|execs| execs.rest_if_idle(&self.tables));
             for opening in self.execs.as_ref().map(|execs| execs.take(&mut self.tables)).unwrap_or_default() {
                 self.ask(opening.pid, opening.act(), Held::Opening(opening));
             }
@@ -153,8 +154,10 @@ impl Holder {
             PollFd::new(self.protected.changes(), PollFlags::POLLIN),
         ];
         sources.extend(self.execs.iter().flat_map(Execs::sources));
-        let timeout = self.waiting.first_key_value().map_or(PollTimeout::NONE, |(_, first)| {
-            let left = first.deadline.saturating_duration_since(Instant::now());
+        let deadline = self.waiting.first_key_value().map(|(_, first)| first.deadline);
+        let due = deadline.into_iter().chain(self.execs.as_ref().and_then(Execs::next_review)).min();
+        let timeout = due.map_or(PollTimeout::NONE, |due| {
+            let left = due.saturating_duration_since(Instant::now());
             PollTimeout::try_from(left.as_millis() + 1).unwrap_or(PollTimeout::MAX)
         });
         match poll(&mut sources, timeout) {
@@ -178,12 +181,18 @@ impl Holder {
             Order::Protect(paths) => {
                 paths.into_iter().for_each(|path| self.protected.add(path.into(), &mut self.tables))
             }
-            Order::WatchExecs(wanted) => self.execs.iter_mut().for_each(|execs| execs.watch(wanted)),
+            Order::HoldAllExecs(all) => self.execs.iter_mut().for_each(|execs| execs.hold_all(all, &self.tables)),
         }
     }
 
     fn take_stops(&mut self) {
         while let Some(mut stop) = Stop::take(&mut self.tables).map(Box::new) {
+            if stop.awaits_watch() {
+                match &mut self.execs {
+                    Some(execs) => execs.watch(&self.tables),
+                    None => _ = self.tables.control.run(Command::SET_WATCHES_EXECS, &[1]),
+                }
+            }
             match stop.examine(&mut self.protected, &mut self.tables) {
                 Some(act) => self.ask(stop.pid, act, Held::Stop(stop)),
                 None => self.carry_out(stop.pid, Held::Stop(stop), Verdict::Allow),

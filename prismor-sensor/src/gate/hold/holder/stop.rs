@@ -47,6 +47,10 @@ impl Stop {
         self.header.manner != Manner::RUNS
     }
 
+    pub fn awaits_watch(&self) -> bool {
+        self.header.kind == Kind::HOLD_SUSPECT
+    }
+
     fn proc(&self, entry: &str) -> PathBuf {
         format!("/proc/{}/{entry}", self.pid.0).into()
     }
@@ -55,6 +59,7 @@ impl Stop {
     pub fn examine(&mut self, protected: &mut Protected, tables: &mut HolderTables) -> Option<Act> {
         match self.header.kind {
             Kind::HOLD_SEND => Some(Act::Send { peer: self.peer }),
+            Kind::HOLD_SUSPECT => None,
             Kind::HOLD_EXEC => self.exec(),
             kind => {
                 let name = self.name.as_deref();
