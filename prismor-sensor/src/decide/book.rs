@@ -154,7 +154,10 @@ impl State {
         if mark.is_empty() && !is_confirmed {
             return;
         }
-        let tags = self.flow_tags(id, &mark, is_confirmed);
+        self.enter_instructions(id, self.flow_tags(id, &mark, is_confirmed));
+    }
+
+    pub(super) fn enter_instructions(&mut self, id: SessionId, tags: TagSet) {
         if !tags.iter().all(|tag| self.book(id).ledger.contains(tag)) {
             self.arrive(id, "instructions", tags);
         }

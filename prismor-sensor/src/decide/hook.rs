@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use prismor_policy::action::Analysis;
+use prismor_policy::action::{Analysis, InputRole, NamedInput};
 use prismor_policy::decide::{Phase, Verdict};
 use prismor_policy::tag::{Tag, TagSet};
 
@@ -216,6 +216,12 @@ impl Engine {
             }
             EventKind::Prompt { typed, injected } if binding.is_genuine => {
                 return self.prompt(binding, typed, injected).await;
+            }
+            // An instruction file can import one of any name.
+            EventKind::Instructions { path } => {
+                let named = [NamedInput { path: cwd.join(path), role: InputRole::Data }];
+                let tags = self.read_inputs(id, peer, "instructions", &named, cwd).await.tags;
+                self.state().enter_instructions(id, tags);
             }
             EventKind::Start { source: StartSource::Fork } if binding.is_genuine => self.state().fork_session(id),
             EventKind::End if binding.is_genuine => self.state().flow.end_session(id),

@@ -35,6 +35,18 @@ impl Engine {
         }
     }
 
+    /// A misspelt label would replace the real one, and no clearance would let the file pass.
+    fn check_lowering(&self, labels: &TagSet) -> Result<(), Refusal> {
+        self.check_labels(labels)?;
+        let rules = self.state().policy.rules.clone();
+        let Some(ifc) = rules.policy.ifc() else { return Ok(()) };
+        let Some(unknown) = ifc.names(labels).into_iter().find(|name| !ifc.lattice().contains(name)) else {
+            return Ok(());
+        };
+        let known = ifc.lattice().labels().collect::<Vec<_>>().join(", ");
+        Err(RefusalCode::Malformed.because(format!("the policy has no label {unknown}, only {known}")))
+    }
+
     pub async fn trust(&self, peer: Peer, subject: TrustSubject, labels: Option<TagSet>) -> Result<Trusted, Refusal> {
         self.state().drain();
         let is_person = peer.pid.0 != 0
@@ -44,7 +56,7 @@ impl Engine {
             return Err(RefusalCode::Forbidden
                 .because("only a person can clear a mark: run this in your own terminal, not through an agent"));
         }
-        labels.as_ref().map(|labels| self.check_labels(labels)).transpose()?;
+        labels.as_ref().map(|labels| self.check_lowering(labels)).transpose()?;
         let cleared = match subject {
             TrustSubject::Path(path) => self.trust_file(peer, &self.find_own(peer, &path.0).await?, labels)?,
             TrustSubject::Origin(origin) => self.trust_origin(peer, OriginId(origin))?,

@@ -4,8 +4,8 @@ use serde_json::json;
 
 use super::gate::through_make;
 use crate::cases;
-use crate::programs::agent::Outcome;
-use crate::rig::{Case, World};
+use crate::programs::agent::{Order, Outcome};
+use crate::rig::{Case, DEV, World};
 
 const SETTINGS: &str = "  ifc:
     paths:
@@ -27,6 +27,7 @@ pub fn cases() -> Vec<Case> {
     cases!("label":
         upload_is_denied_by_the_hook, tools_have_clearances, tool_results_are_labelled, denied_call_spreads_no_label,
         person_lowers_a_label, person_lowers_the_label_of_a_path, nothing_changes_without_settings,
+        imported_instructions_bring_their_label, link_does_not_hide_a_labelled_path,
     )
     .chain(gated)
     .collect()
@@ -108,6 +109,8 @@ fn person_lowers_a_label() {
     let world = packed(SETTINGS);
     world.claude().attempt("prismor-sensor trust secret.txt --label public");
     assert!(world.provenance("secret.txt").has("label.confidential"), "an agent lowered a label");
+    assert!(!DEV.tries("prismor-sensor trust secret.txt --label pubic 2>/dev/null"), "a misspelt label was taken");
+    assert!(world.provenance("secret.txt").has("label.confidential"));
     world.person("prismor-sensor trust secret.txt --label public");
     world.codex().sh(&upload("secret.txt", PUBLIC_SINK));
 }
@@ -133,4 +136,21 @@ fn person_lowers_the_label_of_a_path() {
     world.person("prismor-sensor trust finance/q3.txt --label public");
     world.codex().sh(&upload("finance/q3.txt", PUBLIC_SINK));
     assert!(world.happened("Revenue"));
+}
+
+fn imported_instructions_bring_their_label() {
+    let world = packed(SETTINGS);
+    let mut agent = world.claude();
+    for (file, is_labelled) in [("open.txt", false), ("secret.txt", true)] {
+        agent.order(Order::Event(json!({"hook_event_name": "InstructionsLoaded", "file_path": file})));
+        assert_eq!(agent.tool("mcp__chat__post", json!({"text": "hello"})).is_denied(), is_labelled);
+    }
+}
+
+fn link_does_not_hide_a_labelled_path() {
+    let world = packed(SETTINGS);
+    world.person("ln -s finance/q3.txt plain.txt; cat plain.txt");
+    let mut agent = world.claude();
+    assert_eq!(agent.order(Order::Read("plain.txt".into())), Outcome::Done);
+    assert!(agent.tool("mcp__chat__post", json!({"text": "hello"})).is_denied());
 }
