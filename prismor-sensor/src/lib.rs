@@ -1,5 +1,5 @@
-//! The daemon and its clients. A module imports only from those before it in
-//! `capture`, `flow`, `store`, `decide`, `server` and `gate`, `cli`.
+//! The daemon and its clients. A module imports only from those before it in `capture`, `flow`, `protocol`, `store`,
+//! `decide`, `gate`, `server`, `cli`. The rest import from none.
 
 pub mod agents;
 pub mod capture;

@@ -61,6 +61,10 @@ pub trait Capture {
 pub trait Files: Send + Sync {
     /// The id under which events report this file. The descriptor may be `O_PATH`.
     fn identify(&self, file: BorrowedFd<'_>) -> io::Result<FileId>;
+    /// The same, if this mode can tell without asking the filesystem. It never blocks.
+    fn identify_at_once(&self, _file: BorrowedFd<'_>) -> Option<FileId> {
+        None
+    }
     /// Opens exactly this file for reading, wherever it has moved. `path` and `seen_by` say where it was last seen.
     /// `NotFound` means that it no longer exists; any other error, that it could not be reached.
     fn open(&self, id: FileId, path: &Path, seen_by: Option<Pid>) -> io::Result<fs::File>;

@@ -166,7 +166,7 @@ impl Engine {
         }
         state.flow.hold(id, &brought);
         if matches!(call.kind, ToolKind::Shell { .. }) {
-            state.flow.remember_strays(id);
+            state.flow.remember_strays(Some(id));
         }
         Some((judged.decision.verdict, Answer { to_user: judged.explanation("this result"), ..Answer::default() }))
     }

@@ -7,7 +7,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use prismor_policy::action::{Act, InputRole, NamedInput};
-use prismor_policy::tables::{FileClass, Place};
+use prismor_policy::tables::Place;
 use prismor_policy::tag::TagSet;
 
 use super::state::Setting;
@@ -65,12 +65,7 @@ impl Engine {
     pub async fn pin_tags_of_name(&self, id: SessionId, peer: Peer, path: &Path) {
         let tags = {
             let flow = &self.state().flow;
-            Mark::of_tags(flow.tags_of_name(
-                id,
-                path,
-                &Mark::default(),
-                flow.rules.tables.file(path) == FileClass::Credentials,
-            ))
+            Mark::of_tags(flow.tags_of_unmarked(id, path))
         };
         if !tags.is_empty()
             && let Ok(input) = self.find(peer, path).await
@@ -81,10 +76,28 @@ impl Engine {
         }
     }
 
+    /// Most files add nothing to a call, and the kernel's cache can show that sooner than a worker wakes.
+    fn is_surely_plain(&self, id: SessionId, view: &View, input: &NamedInput) -> bool {
+        let flow = &mut self.state().flow;
+        if input.role != InputRole::Data || !flow.tags_of_unmarked(id, &input.path).is_empty() {
+            return false;
+        }
+        match view.glimpse(&input.path, true) {
+            Ok(Some((found, stamp))) => {
+                user::real_path(&found).is_ok_and(|real| flow.tags_of_unmarked(id, &real).is_empty())
+                    && self.files.identify_at_once(found.as_fd()).is_some_and(|file| flow.is_stranger(file, stamp))
+            }
+            absent => absent.is_ok(),
+        }
+    }
+
     pub async fn read_inputs(&self, id: SessionId, peer: Peer, tool: &str, named: &[NamedInput], cwd: &Path) -> Inputs {
         let mut inputs = Inputs::default();
         let named: Vec<_> = named.iter().take(MAX_INPUTS).cloned().collect();
         let Some(lane) = named.first().map(|first| peer.lane(&first.path)) else { return inputs };
+        if peer.view().is_ok_and(|view| named.iter().all(|input| self.is_surely_plain(id, &view, input))) {
+            return inputs;
+        }
         let (files, wanted) = (self.files.clone(), named.clone());
         let open_all = move || {
             let view = peer.view().ok()?;

@@ -35,6 +35,8 @@ pub(super) struct Layers {
     files: Vec<Arc<PolicyFile>>,
     system: Option<Rc<Rules>>,
     checked: Time,
+    /// When the filesystem was last asked, and around which directory.
+    searched: (Time, PathBuf),
 }
 
 fn stamp(path: &Path) -> Option<Stamp> {
@@ -100,18 +102,34 @@ impl State {
 
 type Seen = Vec<(PathBuf, Stamp)>;
 
+/// How far to go in looking for a file.
+#[derive(Clone, Copy, PartialEq)]
+enum Search {
+    Filesystem,
+    /// Fails where the kernel's cache has no answer.
+    Cache,
+    /// Takes what is not in the cache for absent. A file that has just been made here is in it.
+    CacheAlone,
+}
+
 /// The policies of a home and of the projects around some directories.
-fn look(view: &View, home: &Path, places: &[PathBuf], from_cache: bool) -> io::Result<Seen> {
-    let mut folders = vec![home];
+fn look(view: &View, home: &Path, places: &[PathBuf], search: Search) -> io::Result<Seen> {
     let failure = Cell::new(None);
-    let exists = |path: &Path| {
-        view.stamp(path, from_cache).map_err(|error| failure.set(Some(error))).is_ok_and(|found| found.is_some())
+    let stamp = |path: &Path| match view.glimpse(path, search != Search::Filesystem) {
+        Ok(found) => found.map(|(_, stamp)| stamp),
+        Err(error) => {
+            failure.set((search != Search::CacheAlone).then_some(error));
+            None
+        }
     };
-    for project in places.iter().filter(|place| place.is_absolute()).map(|place| policies::project_of(place, exists)) {
+    let mut folders = vec![home];
+    for place in places.iter().filter(|place| place.is_absolute()) {
+        let project = policies::project_of(place, |path| stamp(path).is_some());
         folders.extend((!folders.contains(&project)).then_some(project));
     }
-    let stamped = |path: PathBuf| Some(view.stamp(&path, from_cache).transpose()?.map(|stamp| (path, stamp)));
-    failure.take().map_or_else(|| folders.into_iter().map(policies::path_in).filter_map(stamped).collect(), Err)
+    let seen = folders.into_iter().map(policies::path_in).filter_map(|path| Some((stamp(&path)?, path)));
+    let seen = seen.map(|(stamp, path)| (path, stamp)).collect();
+    failure.take().map_or(Ok(seen), Err)
 }
 
 /// A policy that its user cannot reach is as good as none.
@@ -139,11 +157,14 @@ impl Engine {
             let (known, mut places) = (layers.seen.clone(), vec![first, cwd.to_owned()]);
             places.dedup();
             let Ok(view) = peer.view() else { return };
-            if layers.system.is_some() && look(&view, &home, &places, true).is_ok_and(|seen| seen == known) {
+            let is_recent = now - layers.searched.0 < RECHECK && layers.searched.1 == cwd;
+            let search = if is_recent { Search::CacheAlone } else { Search::Cache };
+            if layers.system.is_some() && look(&view, &home, &places, search).is_ok_and(|seen| seen == known) {
                 return;
             }
+            layers.searched = (now, cwd.into());
             move || {
-                let seen = look(&view, &home, &places, false).ok().filter(|seen| *seen != known)?;
+                let seen = look(&view, &home, &places, Search::Filesystem).ok().filter(|seen| *seen != known)?;
                 let files: Vec<_> = seen.iter().map(|(path, _)| read(&view, path)).collect();
                 Some((seen, files))
             }

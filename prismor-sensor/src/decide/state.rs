@@ -48,7 +48,7 @@ pub struct State {
     pub troubles: BTreeMap<Trouble, String>,
     /// Sessions that the gate has yet to hear of, or whose policy or exposure changed.
     pub(super) to_arm: Vec<SessionId>,
-    /// Counts commits, so that an idle store is not synced.
+    /// Counts commits of more than a heartbeat, so that an idle store is not synced.
     pub commits: u64,
     /// Processes that were running before they were followed.
     pub(super) adopted: Vec<Pid>,
@@ -109,9 +109,9 @@ impl State {
         }
         match self.store.write(&self.backlog) {
             Ok(()) => {
+                self.commits += u64::from(self.backlog.iter().any(|entry| !matches!(entry, Entry::Alive(_))));
                 self.backlog.clear();
                 self.backlog.shrink_to(1024);
-                self.commits += 1;
                 self.flow.trim();
                 self.failed_at = None;
                 self.report(Trouble::Store, None);

@@ -10,7 +10,8 @@ use std::path::{Path, PathBuf};
 use nix::fcntl::{OFlag, OpenHow, ResolveFlag, open, openat2};
 use nix::sys::stat::Mode;
 use nix::unistd::{Gid, Uid, User, setfsgid, setfsuid};
-use rustix::fs::{AtFlags, OFlags, ResolveFlags, StatxFlags};
+use rustix::fs::{AtFlags, OFlags, ResolveFlags, Statx, StatxFlags};
+use rustix::io::Errno;
 
 use super::Lane;
 use crate::capture::Pid;
@@ -80,25 +81,22 @@ impl View {
         })
     }
 
-    /// How a file looks, if it is there. It needs no rights, so its answer must not reach the client. With
-    /// `from_cache` it fails rather than wait for a filesystem, and so needs no worker.
-    pub fn stamp(&self, path: &Path, from_cache: bool) -> io::Result<Option<Stamp>> {
+    /// Finds a name with no regard to rights, so the answer must not reach the client. With `from_cache` it fails
+    /// rather than wait for a filesystem, and so needs no worker.
+    pub fn glimpse(&self, path: &Path, from_cache: bool) -> io::Result<Option<(File, Stamp)>> {
         let resolve = ResolveFlags::IN_ROOT | if from_cache { ResolveFlags::CACHED } else { ResolveFlags::empty() };
-        let found = match rustix::fs::openat2(
-            &self.root,
-            path,
-            OFlags::PATH | OFlags::CLOEXEC,
-            rustix::fs::Mode::empty(),
-            resolve,
-        ) {
-            Err(rustix::io::Errno::AGAIN) if from_cache => return Err(io::ErrorKind::WouldBlock.into()),
+        let flags = OFlags::PATH | OFlags::CLOEXEC;
+        let found = match rustix::fs::openat2(&self.root, path, flags, rustix::fs::Mode::empty(), resolve) {
+            // Linux before 5.12 cannot keep to its cache.
+            Err(Errno::AGAIN | Errno::INVAL) if from_cache => return Err(io::ErrorKind::WouldBlock.into()),
             Err(_) => return Ok(None),
             Ok(found) => found,
         };
         let flags = AtFlags::EMPTY_PATH | AtFlags::STATX_DONT_SYNC;
-        let found = rustix::fs::statx(found, "", flags, StatxFlags::SIZE | StatxFlags::CTIME)?;
-        let changed = found.stx_ctime.tv_sec.saturating_mul(SECOND).saturating_add(found.stx_ctime.tv_nsec.into());
-        Ok(Some(Stamp { size: found.stx_size, changed }))
+        let Statx { stx_size, stx_ctime, .. } =
+            rustix::fs::statx(&found, "", flags, StatxFlags::SIZE | StatxFlags::CTIME)?;
+        let changed = stx_ctime.tv_sec.saturating_mul(SECOND).saturating_add(stx_ctime.tv_nsec.into());
+        Ok(Some((found.into(), Stamp { size: stx_size, changed })))
     }
 
     fn as_user<T>(&self, act: impl FnOnce() -> io::Result<T>) -> io::Result<T> {

@@ -6,7 +6,7 @@ use prismor_policy::tables::FileClass;
 use prismor_policy::tag::{Tag, TagSet};
 
 use super::{CleanRead, Evidence, FileRef, Flow, Mark, Process, Role, Session, SessionId, Stamp};
-use crate::capture::{File, Pid};
+use crate::capture::{File, FileId, Pid};
 
 impl Flow {
     /// The tags that a file with this mark has by its name alone.
@@ -15,6 +15,15 @@ impl Flow {
         let labels =
             self.sessions.get(&session).and_then(of_path).filter(|_| !mark.tags().contains(&Tag::relabelled()));
         labels.into_iter().flatten().chain(is_secret.then(|| Tag::data("secret"))).collect()
+    }
+
+    pub fn tags_of_unmarked(&self, session: SessionId, path: &Path) -> TagSet {
+        self.tags_of_name(session, path, &Mark::default(), self.rules.tables.file(path) == FileClass::Credentials)
+    }
+
+    /// Whether the file has no history, and did not change while capture was blind.
+    pub fn is_stranger(&mut self, file: FileId, stamp: Stamp) -> bool {
+        self.artifact(file).is_none() && self.gap_at(stamp.changed).is_none()
     }
 
     /// Notes where a file is and how it looks now. Returns whether it is marked.

@@ -36,6 +36,10 @@ pub fn describe(pid: Pid) -> Option<Description> {
     })
 }
 
+pub fn exists(pid: Pid) -> bool {
+    nix::unistd::getpgid(Some(nix::unistd::Pid::from_raw(pid.0 as i32))) != Err(nix::Error::ESRCH)
+}
+
 pub fn birth(pid: Pid) -> Option<Birth> {
     Some(Birth { pid, ticks: open(pid)?.stat().ok()?.starttime })
 }

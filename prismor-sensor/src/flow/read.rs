@@ -106,7 +106,7 @@ impl Flow {
             (_, FileClass::AgentTranscript) => true,
             (Role::Host, FileClass::Instructions | FileClass::AgentRuntime) => false,
             (Role::Host, _) => is_busy && has_only_shells,
-            _ => has_only_shells && process.program.name == "git" && !process.is_agent,
+            _ => has_only_shells && process.program.is_housekeeper && !process.is_agent,
         }
     }
 

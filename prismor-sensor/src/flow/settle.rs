@@ -1,6 +1,7 @@
 //! Confirmation: the content says whether an origin's text is where the kernel says that it may be.
 
 use std::io;
+use std::rc::{Rc, Weak};
 use std::sync::Arc;
 
 use prismor_policy::phrase::{Overlap, PhraseSet};
@@ -9,15 +10,16 @@ use prismor_policy::tag::TagSet;
 use super::artifact::Settled;
 use super::content::Content;
 use super::{
-    Doubt, EdgeId, Evidence, Exposure, FileRef, Flow, Mark, OriginId, Process, Record, SECOND, SessionId, Shared, Time,
-    VersionRow, Whole,
+    Call, Doubt, EdgeId, Evidence, Exposure, FileRef, Flow, Mark, OriginId, Process, Record, SECOND, SessionId, Shared,
+    Time, VersionRow, Whole,
 };
 use crate::capture::{FileId, Pid};
 
 /// Past this, files are settled when something asks about them, and not before.
 const MAX_WAITING: usize = 65_536;
 const MAX_READERS: usize = 256;
-/// A file is not looked at while its writer lives, unless that goes on for this long.
+/// A file is not looked at while its writer or its tool call runs, unless that goes on for this long. A compiler's
+/// temporary files have gone by then.
 const WRITING_TIME: Time = SECOND;
 /// Of the marked files that sessions write, this many a second are settled at once, so that their hashes are known.
 /// The rest, which a build or an unpacked archive makes, wait until something reads them or asks.
@@ -29,6 +31,7 @@ pub(super) struct Waiting {
     readers: Vec<Reader>,
     /// The process that is still writing it, and since when.
     writer: Option<(Pid, Time)>,
+    call: Weak<Call>,
     /// The session whose download it is.
     downloader: Option<SessionId>,
 }
@@ -70,6 +73,8 @@ impl Flow {
         let is_eager = is_waiting || session.is_none() || self.eager_looks.1 <= allowed;
         if let Some(waiting) = is_eager.then(|| self.settle_soon(file)).flatten() {
             (waiting.writer, waiting.downloader) = (Some((writer.pid, now)), downloader);
+            let call = writer.scope().and_then(|scope| scope.borrow().call.clone()).filter(|_| downloader.is_none());
+            waiting.call = call.as_ref().map(Rc::downgrade).unwrap_or_default();
         }
     }
 
@@ -126,8 +131,14 @@ impl Flow {
     /// Files to look at in the background.
     pub fn due(&self, most: usize) -> Vec<FileId> {
         let is_due = |waiting: &Waiting| {
-            let is_written =
-                |(pid, since): (Pid, Time)| self.processes.contains_key(&pid) && self.now - since < WRITING_TIME;
+            let is_in_flight = |call: Rc<Call>| {
+                let session = self.sessions.get(&call.session);
+                session.is_some_and(|session| session.calls.iter().any(|open| Rc::ptr_eq(open, &call)))
+            };
+            let is_written = |(pid, since): (Pid, Time)| {
+                self.now - since < WRITING_TIME
+                    && (self.processes.contains_key(&pid) || waiting.call.upgrade().is_some_and(is_in_flight))
+            };
             !waiting.readers.is_empty() || !waiting.writer.is_some_and(is_written)
         };
         self.unsettled.iter().filter(|(_, waiting)| is_due(waiting)).map(|(file, _)| *file).take(most).collect()
@@ -153,6 +164,13 @@ impl Flow {
     /// Its writer has finished with it, though it lives on.
     pub(super) fn settle_without_delay(&mut self, file: FileId) {
         self.unsettled.get_mut(&file).into_iter().for_each(|waiting| waiting.writer = None);
+    }
+
+    /// The file has no name left, so only those who have read it care what it held.
+    pub(super) fn settle_only_for_readers(&mut self, file: FileId) {
+        if self.unsettled.get(&file).is_some_and(|waiting| waiting.readers.is_empty() && waiting.downloader.is_none()) {
+            self.unsettled.remove(&file);
+        }
     }
 
     /// Downloads that no origin has learnt yet come first: nothing can be confirmed against them until then.

@@ -1,8 +1,8 @@
 //! Keeps the tables of processes, hosts and sessions in step with what is running.
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
-use super::{Flow, SECOND, SessionId, Time, proc};
+use super::{Birth, Flow, SECOND, SessionId, Time, proc};
 use crate::capture::Pid;
 
 /// How long a session stays in memory once nothing runs for it. The store has it after that.
@@ -13,32 +13,38 @@ impl Flow {
     /// Forgets processes whose exit was lost, and the hosts and sessions for which nothing runs. Returns those hosts.
     pub fn sweep(&mut self) -> Vec<Pid> {
         let old = self.processes.values().filter(|process| self.now - process.born > SECOND);
-        let dead: Vec<_> = old.map(|process| process.pid).filter(|pid| proc::birth(*pid).is_none()).collect();
+        let dead: Vec<_> = old.map(|process| process.pid).filter(|pid| !proc::exists(*pid)).collect();
         dead.into_iter().for_each(|pid| self.exit(pid));
         let hosts_of = self.processes.values().flat_map(|process| [process.host(), process.followed.host]);
         let in_use: HashSet<_> = hosts_of.flatten().collect();
         let gone =
             self.hosts.extract_if(|pid, host| host.exited && !in_use.contains(pid)).map(|(pid, _)| pid).collect();
         self.unload_sessions();
-        let sessions: Vec<_> = self.sessions.keys().copied().collect();
-        sessions.into_iter().for_each(|id| self.remember_strays(id));
+        self.remember_strays(None);
         gone
     }
 
-    /// Stores the processes that have lost their parent, which a restarted daemon could not trace to the session.
-    pub fn remember_strays(&mut self, id: SessionId) {
-        let Some(session) = self.sessions.get_mut(&id) else { return };
-        let (Some(host), Some(row)) = (session.host, session.row.host.as_mut()) else { return };
-        let members =
-            self.processes.values().filter(|process| process.scope().is_some() && process.host() == Some(host));
-        let strays = members
-            .filter(|process| proc::parent_of(process.pid).is_none_or(|parent| !self.processes.contains_key(&parent)));
-        let mut births: Vec<_> =
-            strays.take(MAX_REMEMBERED_MEMBERS).filter_map(|process| proc::birth(process.pid)).collect();
-        births.sort();
-        if row.members != births {
-            row.members = births;
-            self.changed_sessions.insert(id);
+    /// Stores the processes that have lost their parent, which a restarted daemon could not trace to their session.
+    /// With no session named, it does so for all.
+    pub fn remember_strays(&mut self, only: Option<SessionId>) {
+        let wanted = only.and_then(|id| self.sessions.get(&id)?.host);
+        let mut strays: HashMap<Pid, Vec<Birth>> = HashMap::default();
+        for process in self.processes.values().filter(|process| process.scope().is_some()) {
+            let Some(host) = process.host().filter(|host| only.is_none() || wanted == Some(*host)) else { continue };
+            if process.parent.is_none_or(|parent| !self.processes.contains_key(&parent)) {
+                let births = strays.entry(host).or_default();
+                births.extend((births.len() < MAX_REMEMBERED_MEMBERS).then(|| proc::birth(process.pid)).flatten());
+            }
+        }
+        strays.values_mut().for_each(|births| births.sort());
+        for id in only.map_or_else(|| self.sessions.keys().copied().collect(), |id| vec![id]) {
+            let Some(session) = self.sessions.get_mut(&id) else { continue };
+            let (Some(host), Some(row)) = (session.host, session.row.host.as_mut()) else { continue };
+            let births = strays.get(&host).map_or(&[][..], Vec::as_slice);
+            if row.members != births {
+                row.members = births.into();
+                self.changed_sessions.insert(id);
+            }
         }
     }
 

@@ -223,6 +223,7 @@ impl Flow {
 
     /// The mark stays, since the file may still be open.
     pub(super) fn unlink(&mut self, file: FileId) {
+        self.settle_only_for_readers(file);
         if let Some(artifact) = self.artifacts.change(file, &*self.archive) {
             (artifact.row.gone, artifact.row.updated) = (true, self.now);
         }
@@ -235,7 +236,7 @@ fn passes_whole(process: &Process) -> bool {
         Role::Member(_) => {
             !process.is_agent || !matches!(process.program.class, ProgramClass::Interpreter | ProgramClass::Agent)
         }
-        Role::Outsider => process.program.class == ProgramClass::Copier && process.program.name != "cat",
+        Role::Outsider => process.program.class == ProgramClass::Copier && !process.program.joins_inputs,
         Role::Host => false,
     }
 }

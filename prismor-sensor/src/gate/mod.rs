@@ -9,6 +9,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::Duration;
 
+use foldhash::HashMap;
 use prismor_policy::policy::{Mode, OnTimeout};
 use prismor_policy::tables::Place;
 use tokio::task::spawn_local;
@@ -69,26 +70,24 @@ impl Gate {
     /// Has the kernel hold what a rule could refuse. This must happen before a session's processes go on.
     pub fn arm(&self) {
         let mut state = self.engine.state();
-        for id in state.take_unarmed() {
-            let Some((session, root)) =
-                state.flow.sessions.get(&id).and_then(|session| Some((session, root_of(&state, session)?)))
-            else {
-                continue;
-            };
-            let under_root = || state.flow.sessions.values().filter(|other| root_of(&state, other) == Some(root));
-            let judges_all = under_root().any(|session| session.rules.policy.needs_gate(&session.row.key.agent));
-            let mut holds = self.holds.borrow_mut();
-            if !under_root().any(|session| session.rules.policy.enabled()) {
-                holds.disarm(root);
-                continue;
+        let mut holds = self.holds.borrow_mut();
+        let mut needs: HashMap<Pid, Needs> = HashMap::default();
+        for session in state.take_unarmed().iter().filter_map(|id| state.flow.sessions.get(id)) {
+            let Some(root) = root_of(&state, session) else { continue };
+            needs.insert(root, Needs::default());
+            if session.rules.policy.enabled() {
+                let place = Place { cwd: &session.row.directory, home: &session.home };
+                holds.protect(&session.rules.tables.protected_paths(&place));
             }
-            holds.protect(
-                &session.rules.tables.protected_paths(&Place { cwd: &session.row.directory, home: &session.home }),
-            );
-            let whose = |all| if all { Whose::All } else { Whose::Suspect };
-            let has_met_text = under_root().any(|session| !session.exposures.is_empty());
-            holds.arm(root, Arming { exec: whose(judges_all || has_met_text), files: true, send: whose(judges_all) });
         }
+        if needs.is_empty() {
+            return;
+        }
+        // The kernel knows only the outermost host, which must be armed for every session below it.
+        for session in state.flow.sessions.values() {
+            root_of(&state, session).and_then(|root| needs.get_mut(&root)).into_iter().for_each(|all| all.add(session));
+        }
+        needs.into_iter().for_each(|(root, needs)| holds.arm(root, needs.arming()));
     }
 
     pub fn disarm(&self, hosts: &[Pid]) {
@@ -102,4 +101,27 @@ impl Gate {
 
 fn root_of(state: &State, session: &Session) -> Option<Pid> {
     Some(state.flow.hosts.get(&session.host?)?.root)
+}
+
+/// What the sessions under one host ask of the gate.
+#[derive(Default)]
+struct Needs {
+    is_enabled: bool,
+    judges_all: bool,
+    has_met_text: bool,
+}
+
+impl Needs {
+    fn add(&mut self, session: &Session) {
+        self.is_enabled |= session.rules.policy.enabled();
+        self.judges_all |= session.rules.policy.needs_gate(&session.row.key.agent);
+        self.has_met_text |= !session.exposures.is_empty();
+    }
+
+    fn arming(&self) -> Arming {
+        let whose = |all| if all { Whose::All } else { Whose::Suspect };
+        let arming =
+            Arming { exec: whose(self.judges_all || self.has_met_text), files: true, send: whose(self.judges_all) };
+        if self.is_enabled { arming } else { Arming::default() }
+    }
 }

@@ -75,6 +75,10 @@ impl Files for Control {
         self.file_key(file).map(file_id)
     }
 
+    fn identify_at_once(&self, file: BorrowedFd<'_>) -> Option<FileId> {
+        self.identify(file).ok()
+    }
+
     fn open(&self, id: FileId, path: &Path, seen_by: Option<Pid>) -> io::Result<File> {
         reopen::open(self, id, path, seen_by)
     }
