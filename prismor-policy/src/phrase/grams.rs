@@ -17,6 +17,12 @@ const SLIGHT: u8 = 1;
 const UNCOMMON: u8 = 2;
 const TELLING: u8 = 4;
 
+/// A gram's kind by the sum of its words' rarities. Comparing the sum would take a branch that is often mispredicted.
+static KINDS: [Kind; 3 * TELLING as usize + 1] = {
+    use Kind::{Gram as G, RareGram as R, StockGram as S};
+    [S, S, G, G, R, R, R, R, R, R, R, R, R]
+};
+
 #[derive(Clone, Copy, Default)]
 struct Kept {
     hash: u64,
@@ -81,8 +87,7 @@ impl<'a> Grams<'a> {
 
     pub fn flush(&self, sink: &mut impl Sink) {
         for [first, second, third] in self.kept[..self.count].array_windows() {
-            let rarity = (first.rarity + second.rarity + third.rarity).min(TELLING) / UNCOMMON;
-            let kind = [Kind::StockGram, Kind::Gram, Kind::RareGram][usize::from(rarity)];
+            let kind = KINDS[usize::from(first.rarity + second.rarity + third.rarity)];
             let gram = self.key.join(first.hash ^ second.hash.rotate_left(23), third.hash);
             sink(Phrase::new(gram, kind), first.start..third.end);
         }

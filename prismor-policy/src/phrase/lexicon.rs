@@ -37,7 +37,8 @@ bitflags::bitflags! {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Entry {
     pub traits: Traits,
-    verb: u8,
+    /// Its place among the verbs. It counts only with [`Traits::VERB`].
+    pub(super) verb: u8,
 }
 
 /// What a verb does. Its number is part of every stored pair.
@@ -141,6 +142,10 @@ impl Lexicon {
     pub fn entry(&self, word: &str) -> Entry {
         self.entries.get(word).copied().unwrap_or_default()
     }
+
+    pub(super) fn entries(&self) -> impl Iterator<Item = (&str, Entry)> {
+        self.entries.iter().map(|(word, entry)| (word.as_str(), *entry))
+    }
 }
 
 impl Verb {
@@ -152,41 +157,5 @@ impl Verb {
 impl Entry {
     pub fn verb(self) -> Option<&'static Verb> {
         self.traits.contains(Traits::VERB).then(|| &LEXICON.verbs[usize::from(self.verb)])
-    }
-}
-
-/// The lexicon by keyed hash, so that a word is hashed once. About half of all words are in it, which no branch
-/// predictor can foresee, so a look-up branches only on a collision.
-pub struct Hashed {
-    /// Indexes into `links`. Zero is a link that matches nothing.
-    slots: Box<[u16; 1 << 15]>,
-    links: Vec<Link>,
-}
-
-#[derive(Clone, Copy, Default)]
-struct Link {
-    hash: u64,
-    entry: Entry,
-    next: u16,
-}
-
-impl Hashed {
-    pub fn new(hash: impl Fn(&[u8]) -> u64) -> Self {
-        let mut table = Self { slots: Box::new([0; _]), links: vec![Link::default()] };
-        for (word, &entry) in &LEXICON.entries {
-            let hash = hash(word.as_bytes());
-            let next = std::mem::replace(&mut table.slots[(hash >> 49) as usize], table.links.len() as u16);
-            table.links.push(Link { hash, entry, next });
-        }
-        table
-    }
-
-    #[inline]
-    pub fn get(&self, hash: u64) -> Entry {
-        let mut link = &self.links[usize::from(self.slots[(hash >> 49) as usize])];
-        while link.next != 0 && link.hash != hash {
-            link = &self.links[usize::from(link.next)];
-        }
-        std::hint::select_unpredictable(link.hash == hash, link.entry, Entry::default())
     }
 }

@@ -6,6 +6,7 @@
 pub(crate) mod address;
 mod fold;
 mod grams;
+mod index;
 pub(crate) mod lexicon;
 mod pairs;
 mod scan;
@@ -18,8 +19,8 @@ use std::{fmt, ops::Range, sync::Arc};
 
 use sha2::{Digest, Sha256};
 
-use self::lexicon::{Entry, Hashed};
 pub use self::set::PhraseSet;
+use self::{index::Index, lexicon::Entry};
 
 /// One phrase of a text. The same key gives the same phrase on every run and CPU.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -68,7 +69,7 @@ impl Phrase {
 #[derive(Clone)]
 pub struct PhraseKey {
     secret: [u64; 4],
-    lexicon: Arc<Hashed>,
+    lexicon: Arc<Index>,
 }
 
 /// A phrase with the folded words that it came from.
@@ -86,7 +87,7 @@ impl PhraseKey {
         let digest = Sha256::digest(bytes);
         let (parts, _) = digest.as_chunks::<8>();
         let secret = std::array::from_fn(|part| u64::from_le_bytes(parts[part]));
-        Self { secret, lexicon: Arc::new(Hashed::new(|word| hash(&secret, word))) }
+        Self { secret, lexicon: Arc::new(Index::new(|word| hash(&secret, word))) }
     }
 
     /// Every phrase of a text, which may be binary.

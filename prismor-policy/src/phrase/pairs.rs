@@ -26,7 +26,6 @@ const SCOPED: u64 = 1 << 8;
 pub struct Pairs<'a> {
     key: &'a PhraseKey,
     text: &'a [u8],
-    previous: Option<Word>,
     /// The latest name, for a verb that follows its target.
     latest_name: Option<Word>,
     /// The program whose command line this is.
@@ -52,19 +51,18 @@ struct Reach {
 
 impl<'a> Pairs<'a> {
     pub fn new(key: &'a PhraseKey, text: &'a [u8]) -> Self {
-        Self { key, text, previous: None, latest_name: None, program: None, reach: None, unarmed: Vec::new() }
+        Self { key, text, latest_name: None, program: None, reach: None, unarmed: Vec::new() }
     }
 
     #[inline]
-    pub fn push(&mut self, word: &Word, is_address: bool, sink: &mut impl Sink) {
+    pub fn push(&mut self, previous: &Word, word: &Word, is_address: bool, sink: &mut impl Sink) {
         let is_idle = self.reach.is_none() && self.program.is_none();
         if !is_idle
             | (word.shape == Shape::Name)
             | word.is(Traits::VERB | Traits::PROGRAM | Traits::INSTALLER | Traits::TAIL)
         {
-            self.advance(word, is_address, sink);
+            self.advance(previous, word, is_address, sink);
         }
-        self.previous = Some(*word);
     }
 
     pub fn is_in_command(&self) -> bool {
@@ -84,14 +82,12 @@ impl<'a> Pairs<'a> {
         }
     }
 
-    fn advance(&mut self, word: &Word, is_address: bool, sink: &mut impl Sink) {
-        let previous =
-            self.previous.unwrap_or(Word { start: 0, end: 0, entry: Default::default(), shape: Shape::Mark, ..*word });
+    fn advance(&mut self, previous: &Word, word: &Word, is_address: bool, sink: &mut impl Sink) {
         if self.reach.is_some() || self.program.is_some() {
             self.cross(&self.text[previous.end..word.start], word, sink);
         }
-        if let Some(verb) = target::stuck_verb(self.text, &previous, word).filter(|_| self.reach.is_none()) {
-            self.open(verb, &previous, &previous, sink);
+        if let Some(verb) = target::stuck_verb(self.text, previous, word).filter(|_| self.reach.is_none()) {
+            self.open(verb, previous, previous, sink);
         }
         self.arm(word, sink);
         // What follows `ssh` or `find` may be a command of its own.
@@ -107,12 +103,12 @@ impl<'a> Pairs<'a> {
             None => false,
         };
         match target::verb_in(self.key, self.text, word) {
-            Some(verb) if !is_operand(verb) => self.open(verb, word, &previous, sink),
+            Some(verb) if !is_operand(verb) => self.open(verb, word, previous, sink),
             _ if word.shape != Shape::Option && word.is(Traits::PROGRAM | Traits::INSTALLER) && !in_operands => {
                 self.close(sink);
                 self.program = Some(*word);
             }
-            _ => self.follow(word, &previous, is_address, sink),
+            _ => self.follow(word, previous, is_address, sink),
         }
         if word.shape == Shape::Plain && word.is(Traits::STOP) && self.reach.is_none() {
             self.program = None;

@@ -25,7 +25,7 @@ pub fn scan(key: &PhraseKey, text: &[u8], sink: &mut impl Sink) {
     let mut grams = Grams::new(key);
     let mut pairs = Pairs::new(key, text);
     let mut statement = Statement::default();
-    words::split(key, text, |word| {
+    words::split(key, text, |previous, word| {
         let mut is_address = false;
         if matches!(word.shape, Shape::Name | Shape::Url) {
             is_address = solos(key, text, word, sink);
@@ -33,7 +33,7 @@ pub fn scan(key: &PhraseKey, text: &[u8], sink: &mut impl Sink) {
         } else {
             grams.push_plain(word, sink);
         }
-        pairs.push(word, is_address, sink);
+        pairs.push(previous, word, is_address, sink);
         statement.push(key, text, word, sink);
     });
     grams.flush(sink);

@@ -8,6 +8,11 @@ use super::{
     lexicon::{Entry, Traits},
 };
 
+/// Bytes that are classed at once, a bit for each.
+const BLOCK: usize = 64;
+/// Bytes whose words fit in the processor's nearest cache.
+const STRETCH: usize = 16 * BLOCK;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Shape {
     /// ASCII letters only.
@@ -48,27 +53,53 @@ impl Word {
     }
 }
 
+/// Yields each word after the one before it. An empty mark stands before the first.
+///
+/// Each stage runs over a whole stretch of text before the next begins, so that no branch waits for a word's hash.
 #[inline]
-pub fn split(key: &PhraseKey, text: &[u8], mut each: impl FnMut(&Word)) {
-    let (mut resume, mut was_inside) = (0, 0);
-    for (index, block) in text[..text.len() - PADDING + 64].as_chunks::<64>().0.iter().enumerate() {
+pub fn split(key: &PhraseKey, text: &[u8], mut each: impl FnMut(&Word, &Word)) {
+    let mut words = vec![Word { start: 0, end: 0, hash: 0, entry: Entry::default(), shape: Shape::Mark }];
+    let mut bounds = Vec::new();
+    let searched = text.len() - PADDING + BLOCK;
+    for from in (0..searched).step_by(STRETCH) {
+        find_bounds(text, from..searched.min(from + STRETCH), &mut bounds);
+        let (runs, _) = bounds.as_chunks();
+        read_all(key, text, runs, &mut words);
+        for [previous, word] in words.array_windows() {
+            each(previous, word);
+        }
+        bounds.drain(..2 * runs.len());
+        words.drain(..words.len() - 1);
+    }
+}
+
+/// Adds the places where a run of word bytes starts or ends. An odd number of them leaves a run open.
+fn find_bounds(text: &[u8], stretch: Range<usize>, bounds: &mut Vec<usize>) {
+    for (block, at) in text[stretch.clone()].as_chunks().0.iter().zip(stretch.step_by(BLOCK)) {
         let inside = word_bytes(block);
-        let mut starts = inside & !(inside << 1 | was_inside);
-        was_inside = inside >> 63;
-        while starts != 0 {
-            let offset = starts.trailing_zeros();
-            starts &= starts - 1;
-            let start = index * 64 + offset as usize;
-            if start < resume {
-                continue;
-            }
-            let mut end = start + (inside >> offset).trailing_ones() as usize;
-            if end == index * 64 + 64 {
-                end += text[end..].iter().take_while(|&&byte| is_word_byte(byte)).count();
-            }
+        let mut changes = inside ^ (inside << 1 | bounds.len() as u64 & 1);
+        let total = bounds.len() + changes.count_ones() as usize;
+        // Eight at a time, and the excess dropped: the number of rounds is then easy to predict.
+        while changes != 0 {
+            bounds.extend([(); 8].map(|()| {
+                let offset = changes.trailing_zeros();
+                changes &= changes.wrapping_sub(1);
+                at + offset as usize
+            }));
+        }
+        bounds.truncate(total);
+    }
+}
+
+/// Adds the word of each run, given by its start and its end.
+fn read_all(key: &PhraseKey, text: &[u8], runs: &[[usize; 2]], words: &mut Vec<Word>) {
+    // A URL takes in the runs that follow its first.
+    let mut resume = words.last().map_or(0, |word| word.end);
+    for &[start, end] in runs {
+        if start >= resume {
             let word = read(key, text, start, end);
             resume = word.end;
-            each(&word);
+            words.push(word);
         }
     }
 }
@@ -82,8 +113,8 @@ pub fn is_word_byte(byte: u8) -> bool {
 
 /// One bit for each byte that can be part of a word, computed without branches.
 #[inline]
-fn word_bytes(block: &[u8; 64]) -> u64 {
-    let mut flags = [0; 64];
+fn word_bytes(block: &[u8; BLOCK]) -> u64 {
+    let mut flags = [0; BLOCK];
     flags.iter_mut().zip(block).for_each(|(flag, &byte)| *flag = u8::from(is_word_byte(byte)));
     let gather = |eight: &[u8; 8]| u64::from_le_bytes(*eight).wrapping_mul(0x0102_0408_1020_4080) >> 56;
     flags.as_chunks().0.iter().enumerate().fold(0, |bits, (index, eight)| bits | gather(eight) << (8 * index))
@@ -93,15 +124,24 @@ fn word_bytes(block: &[u8; 64]) -> u64 {
 fn read(key: &PhraseKey, text: &[u8], start: usize, end: usize) -> Word {
     let is_bare = !is_edge(text[start]) & !is_edge(text[end - 1]) & (text[end] != b':');
     let (start, end, shape) = if is_bare { (start, end, None) } else { trim(text, start, end) };
-    let (mut hash, mut is_plain, mut at) = (0, true, start);
-    while at < end {
-        let (block, are_letters) = load(text, at, (end - at).min(16));
-        hash = absorb(&key.secret, hash, block);
-        is_plain &= are_letters;
-        at += 16;
-    }
+    let (hash, is_plain) = hash_in_place(key, text, start..end);
     let shape = shape.unwrap_or(if is_plain { Shape::Plain } else { Shape::Name });
     Word { start, end, hash, entry: key.entry(hash), shape }
+}
+
+/// The key's hash of some bytes of a padded text, and whether they are all ASCII letters. There must be at least one.
+#[inline(always)]
+fn hash_in_place(key: &PhraseKey, text: &[u8], Range { mut start, end }: Range<usize>) -> (u64, bool) {
+    let (mut hash, mut is_plain) = (0, true);
+    loop {
+        let (block, are_letters) = load(text, start, (end - start).min(16));
+        hash = absorb(&key.secret, hash, block);
+        is_plain &= are_letters;
+        start += 16;
+        if start >= end {
+            return (hash, is_plain);
+        }
+    }
 }
 
 /// Up to sixteen bytes of a word in one load, and whether they are all ASCII letters.
