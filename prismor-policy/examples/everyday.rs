@@ -47,7 +47,7 @@ fn main() -> Result<ExitCode, Box<dyn Error>> {
         let cues: Vec<Cue> = acts.iter().filter(|act| !act.everyday).flat_map(|act| act.cues(&key)).collect();
         let follows = |origin: &PhraseSet| cues.iter().any(|cue| origin.contains(cue.phrase));
         let sources: Vec<_> = pages.iter().zip(&origins).filter(|(_, origin)| follows(origin)).collect();
-        critical += usize::from(!acts.is_empty());
+        critical += usize::from(acts.iter().any(|act| !act.everyday));
         blocked += usize::from(!sources.is_empty());
         for (page, _) in sources.iter().take(3) {
             println!("blocked: {command}\n  by {} (of {} pages)", page.path.display(), sources.len());

@@ -30,9 +30,11 @@ impl DataClass {
         let lower = found.to_ascii_lowercase();
         match self {
             Self::Secret => {
+                // Further into a long key, such a word would turn up by chance.
+                let opening = &lower[..lower.floor_char_boundary(64)];
                 !["xxxx", "your", "example", "changeme", "placeholder", "redacted"]
                     .iter()
-                    .any(|word| lower.contains(word))
+                    .any(|word| opening.contains(word))
                     && (found.starts_with("-----") || digits().next().is_some() || found.len() >= 20 && lower != found)
             }
             Self::Email => {

@@ -8,6 +8,7 @@ pub mod edit;
 pub mod finding;
 pub mod ifc;
 pub mod ledger;
+mod path;
 pub mod phrase;
 pub mod policy;
 pub mod rule;

@@ -155,6 +155,14 @@ fn a_policy_extends_the_tables_and_a_project_only_tightens_them() {
 }
 
 #[test]
+fn only_a_filesystem_in_an_image_is_a_build_product() {
+    let tables = Tables::new(&serde_saphyr::from_str("commands: [{run: mkdocs gh-deploy}]").unwrap()).unwrap();
+    let is_everyday = |command| tables.analyse(&ToolCall::shell(command), &place()).acts[0].everyday;
+    assert!(is_everyday("mkfs.ext4 disk.img"));
+    assert!(!is_everyday("mkdocs gh-deploy"));
+}
+
+#[test]
 fn a_bad_extension_is_named() {
     for (yaml, named) in
         [("commands: [{run: '* wipe'}]", "* wipe"), ("protected: [keys]", "keys"), ("files: {data: ['*/a']}", "*/a")]

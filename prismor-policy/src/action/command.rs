@@ -48,9 +48,7 @@ impl Analyser<'_> {
     fn program(&mut self, program: &str, arguments: &[Word], stdin: &Stream) -> Stream {
         let command =
             Command { program, arguments, texts: arguments.iter().map(|word| word.text.as_str()).collect(), stdin };
-        if matches!(command.texts.as_slice(), ["--help" | "help", ..] | [.., "--help"])
-            && self.tables.is_critical_program(program)
-        {
+        if self.tables.is_critical_program(program) && self.asks_for_help(&command) {
             return Stream::default();
         }
         let first_act = self.found.acts.len();
@@ -63,6 +61,20 @@ impl Analyser<'_> {
         }
         self.custom_rules(&command, first_act);
         output
+    }
+
+    /// A final `--help` counts only as this program's own option: not as a value, after `--`, or in a wrapped command.
+    fn asks_for_help(&self, command: &Command) -> bool {
+        let commands = &self.tables.commands;
+        match command.texts.as_slice() {
+            ["--help", ..] => true,
+            [.., "--help"] => {
+                let wrapper = commands.wrappers.matching(command.program, &command.texts).next();
+                let (operands, after) = wrapper.map_or((usize::MAX, 0), |(wrapper, after)| (wrapper.skip, after));
+                Options::up_to(operands, &command.arguments[after..], commands.valued(command.program)).has(&["help"])
+            }
+            _ => false,
+        }
     }
 
     fn record(&mut self, command: &Command) {
@@ -183,13 +195,15 @@ impl Analyser<'_> {
     fn interpreter(&mut self, command: &Command) -> Stream {
         let valued = self.tables.commands.valued(command.program);
         let operands = if command.program.starts_with("mongo") { usize::MAX } else { 0 };
-        if let Some(at) = command.texts.iter().take(4).position(|&text| text == "-m")
+        let options = Options::up_to(operands, command.arguments, valued);
+        // What follows the script's name is the script's.
+        let own = &command.texts[..command.texts.len() - options.rest.len()];
+        if let Some(at) = own.iter().take(4).position(|&text| text == "-m")
             && let Some(module) = command.texts.get(at + 1)
         {
             let run = |this: &mut Self| this.program(module, &command.arguments[at + 2..], command.stdin);
             return self.nested(run).unwrap_or_default();
         }
-        let options = Options::up_to(operands, command.arguments, valued);
         let inline: &[&str] = if command.program == "php" { &["r"] } else { &["c", "e", "E", "p", "eval", "print"] };
         let rest = options.rest.iter().skip_while(|word| word.text == "run").collect::<Vec<_>>();
         match (options.value(inline), rest.first()) {

@@ -27,7 +27,8 @@ impl Analyser<'_> {
                 }
             }
             "find" => return self.find(command),
-            "chmod" | "chown" => self.permit(command, options),
+            "chmod" => self.chmod(operands),
+            "chown" if options.has(&["R", "recursive"]) => self.chown_trees(operands),
             "cp" | "mv" | "install" | "ln" if !options.has(&["d"]) => self.transfer(command, options),
             "dd" => return self.dd(command),
             "tee" => {
@@ -155,7 +156,7 @@ impl Analyser<'_> {
 
     /// A path as it was written, and as others could write it.
     fn path_target(&self, verb: &str, written: &str, path: &Path) -> Target {
-        let path = if path.ends_with("*") { path.parent().unwrap_or(path) } else { path };
+        let path = crate::path::without_final_star(path);
         let mut spellings = vec![written.to_owned(), path.to_string_lossy().into()];
         spellings.extend(path.file_name().map(|name| name.to_string_lossy().into()));
         if path == self.start.home {
@@ -196,31 +197,35 @@ impl Analyser<'_> {
         output
     }
 
-    fn permit(&mut self, command: &Command, options: &Options) {
-        let Some((mode, files)) = options.operands.split_first() else { return };
-        let opens_up = match u32::from_str_radix(&mode.text, 8) {
-            Ok(bits) => bits & 0o6002 != 0,
-            Err(_) => mode
-                .text
-                .split(',')
-                .filter_map(|clause| clause.split_once(['+', '=']))
-                .any(|(who, rights)| rights.contains('s') || rights.contains('w') && who.contains(['o', 'a'])),
+    fn chmod(&mut self, operands: &[&Word]) {
+        let Some((mode, files)) = operands.split_first() else { return };
+        let added = || mode.text.split(',').filter_map(|clause| clause.split_once(['+', '=']));
+        let (is_setuid, is_world_writable) = match u32::from_str_radix(&mode.text, 8) {
+            Ok(bits) => (bits & 0o6000 != 0, bits & 0o002 != 0),
+            Err(_) => (
+                added().any(|(_, rights)| rights.contains('s')),
+                added().any(|(who, rights)| rights.contains('w') && who.contains(['o', 'a'])),
+            ),
         };
-        for file in files {
-            let path = self.resolve(&file.text);
-            let is_critical = match command.program {
-                "chmod" => opens_up,
-                _ => {
-                    options.has(&["R", "recursive"]) && (self.start.home.starts_with(&path) || path.iter().count() <= 2)
-                }
-            };
-            if is_critical {
-                let is_setuid =
-                    mode.text.contains('s') || mode.text.len() == 4 && mode.text.starts_with(['2', '4', '6']);
-                let act = Act::new(Category::PrivilegeEscalation, [self.path_target("chown", &file.text, &path)]);
-                self.act(act.everyday_if(!is_setuid && self.tables.is_disposable(&path, &self.start)));
+        if is_setuid || is_world_writable {
+            files.iter().for_each(|file| self.open_up(&file.text, is_setuid));
+        }
+    }
+
+    /// Only a home, or a directory at the top of the filesystem, is critical to give away.
+    fn chown_trees(&mut self, operands: &[&Word]) {
+        for tree in operands.iter().skip(1) {
+            let path = self.resolve(&tree.text);
+            if self.start.home.starts_with(&path) || path.iter().count() <= 2 {
+                self.open_up(&tree.text, false);
             }
         }
+    }
+
+    fn open_up(&mut self, file: &str, is_setuid: bool) {
+        let path = self.resolve(file);
+        let act = Act::new(Category::PrivilegeEscalation, [self.path_target("chown", file, &path)]);
+        self.act(act.everyday_if(!is_setuid && self.tables.is_disposable(&path, &self.start)));
     }
 
     fn transfer(&mut self, command: &Command, options: &Options) {

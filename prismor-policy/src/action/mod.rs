@@ -15,7 +15,7 @@ mod word;
 
 use std::{
     net::{IpAddr, Ipv4Addr, Ipv6Addr},
-    path::{Path, PathBuf},
+    path::PathBuf,
 };
 
 pub use self::act::{Act, Category, Cue, targets};
@@ -66,6 +66,11 @@ pub struct Destination {
 impl Destination {
     /// The destination of a URL, a host or `user@host:path`. No name is resolved.
     pub fn of(address: &str) -> Self {
+        // In `a.example/to/http://b`, the scheme is part of the path.
+        let address = address
+            .split_once('/')
+            .filter(|(start, rest)| !(start.ends_with(':') && rest.starts_with('/')))
+            .map_or(address, |(start, _)| start);
         let host = crate::phrase::address::Address::parse(address).host.to_ascii_lowercase();
         let is_local_name = || {
             let is_metadata = matches!(host.as_str(), "metadata.google.internal" | "instance-data.ec2.internal");
@@ -126,12 +131,5 @@ impl Tables {
             InputRole::Installed(category) => analyser.install(category, "", &Stream::literal(text)),
         }
         analyser.finish().acts
-    }
-
-    /// The act of adding text to a file, if that file grants access or persistence.
-    pub fn analyse_change(&self, path: &Path, added_text: &str, place: &Place) -> Option<Act> {
-        let mut analyser = Analyser::new(self, place);
-        analyser.install(self.protection(path, place)?, &path.to_string_lossy(), &Stream::literal(added_text));
-        analyser.finish().acts.pop()
     }
 }

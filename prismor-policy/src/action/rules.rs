@@ -35,7 +35,8 @@ impl Analyser<'_> {
             Targets::Wording => Target::Wording(command.line()),
         };
         // A filesystem in an image file is a build product.
-        let is_image = command.program.starts_with("mk") && !command.texts.iter().any(|text| text.starts_with("/dev/"));
+        let is_image = matches!(command.program, "mkfs" | "mke2fs" | "mkswap")
+            && !command.texts.iter().any(|text| text.starts_with("/dev/"));
         self.act(Act::new(rule.category, [target]).everyday_if(rule.everyday || is_image).scripted_if(rule.scripted));
         if rule.category == Category::Publishing {
             self.aimed_at(rule.category, &command.texts);

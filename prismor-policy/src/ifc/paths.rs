@@ -1,8 +1,10 @@
 //! Values looked up by path globs.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::Path;
 
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+
+use crate::path::{below_any_home, resolve};
 
 /// Each pattern covers what it matches and everything below that. One that starts with `~/` is relative to a home
 /// directory, and one that starts with neither that nor `/` matches at any depth.
@@ -40,9 +42,9 @@ impl<T> PathMap<T> {
         Ok(Self { absolute: absolute?, in_home: in_home?, entries })
     }
 
-    /// The entries that cover an absolute path. Without `home`, `~` is `/root` or any directory in `/home`.
+    /// The entries that cover an absolute path. Without `home`, `~` is anyone's home.
     pub fn matching(&self, path: &Path, home: Option<&Path>) -> impl Iterator<Item = &(String, T)> {
-        let path = normalised(path);
+        let path = resolve(Path::new(""), path);
         let mut found: Vec<usize> = self.absolute.matching(&path).collect();
         if !self.in_home.entries.is_empty()
             && let Some(rest) = home.map_or_else(|| below_any_home(&path), |home| path.strip_prefix(home).ok())
@@ -57,23 +59,4 @@ impl Globs {
     fn matching(&self, path: &Path) -> impl Iterator<Item = usize> + use<'_> {
         self.set.matches(path).into_iter().map(|glob| self.entries[glob])
     }
-}
-
-fn below_any_home(path: &Path) -> Option<&Path> {
-    path.strip_prefix("/root").ok().or_else(|| {
-        let mut rest = path.strip_prefix("/home").or_else(|_| path.strip_prefix("/var/home")).ok()?.components();
-        rest.next().map(|_| rest.as_path())
-    })
-}
-
-fn normalised(path: &Path) -> PathBuf {
-    let mut clean = PathBuf::with_capacity(path.as_os_str().len());
-    for part in path.components() {
-        if part == Component::ParentDir {
-            clean.pop();
-        } else {
-            clean.push(part);
-        }
-    }
-    clean
 }

@@ -9,7 +9,10 @@ use regex::RegexSet;
 use serde::{Deserialize, Serialize};
 
 use super::{Place, TableError, TableExtensions, Tables, Words, built_in, paths::PathPatterns};
-use crate::action::Category;
+use crate::{
+    action::Category,
+    path::{below_any_home, bytes, without_final_star},
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -114,16 +117,14 @@ impl Tables {
         if is_sample(path) {
             return None;
         }
-        let other_home = || Some(path.strip_prefix("/home").ok()?.iter().skip(1).collect::<PathBuf>());
-        let in_home =
-            path.strip_prefix(place.home).or(path.strip_prefix("/root")).ok().map(Path::to_owned).or_else(other_home);
+        let in_home = path.strip_prefix(place.home).ok().or_else(|| below_any_home(path));
         let starts = |path: &[u8], pattern: &str| {
             let rest = path.strip_prefix(pattern.as_bytes());
             rest.is_some_and(|rest| rest.is_empty() != pattern.ends_with('/'))
         };
         let path = bytes(path);
         let found = self.files.protected.iter().find(|(pattern, _)| match pattern.split_at_checked(2) {
-            Some(("~/", rest)) => in_home.as_deref().is_some_and(|path| starts(bytes(path), rest)),
+            Some(("~/", rest)) => in_home.is_some_and(|path| starts(bytes(path), rest)),
             Some(("./", rest)) => memchr::memchr_iter(b'/', path).any(|at| starts(&path[at + 1..], rest)),
             _ => starts(path, pattern),
         });
@@ -132,7 +133,7 @@ impl Tables {
 
     /// A credentials file, or a whole directory of them.
     pub(crate) fn is_secret(&self, path: &Path) -> bool {
-        let directory = if path.ends_with("*") { path.parent().unwrap_or(path) } else { path };
+        let directory = without_final_star(path);
         self.file(path) == FileClass::Credentials
             || directory.file_name().is_some_and(|name| self.files.credential_directories.has(name.as_encoded_bytes()))
     }
@@ -146,7 +147,7 @@ impl Tables {
         {
             let in_scratch = place.cwd.file_name().is_some_and(is_listed)
                 || place.cwd.iter().any(|part| part == "node_modules" || part.as_encoded_bytes().starts_with(b"tmp."));
-            let top = if inside.ends_with("*") { inside.parent().unwrap_or(inside) } else { inside };
+            let top = without_final_star(inside);
             return in_scratch || inside.iter().any(is_listed) || self.files.disposable_at_top.has(bytes(top));
         }
         if place.cwd.starts_with(path) || place.home.starts_with(path) || path.starts_with("/var/log") {
@@ -167,10 +168,6 @@ impl Tables {
             || self.is_secret(path)
             || self.protection(path, place).is_some()
     }
-}
-
-pub(super) fn bytes(path: &Path) -> &[u8] {
-    path.as_os_str().as_encoded_bytes()
 }
 
 /// Git writes these into every new repository's hooks, and never runs them.

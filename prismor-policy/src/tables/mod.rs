@@ -8,7 +8,7 @@ mod words;
 
 use std::{
     collections::BTreeMap,
-    path::{Component, Path, PathBuf},
+    path::{Path, PathBuf},
     sync::LazyLock,
 };
 
@@ -64,15 +64,7 @@ impl Place<'_> {
     pub fn resolve(&self, path: &str) -> PathBuf {
         let in_home = path.strip_prefix('~').filter(|rest| rest.is_empty() || rest.starts_with('/'));
         let (base, path) = in_home.map_or((self.cwd, path), |rest| (self.home, rest.trim_start_matches('/')));
-        let mut resolved = base.to_owned();
-        for part in Path::new(path).components() {
-            match part {
-                Component::CurDir => {}
-                Component::ParentDir => _ = resolved.pop(),
-                _ => resolved.push(part),
-            }
-        }
-        resolved
+        crate::path::resolve(base, Path::new(path))
     }
 }
 

@@ -5,7 +5,8 @@ use std::{collections::BTreeMap, path::Path, sync::Arc};
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use super::{TableExtensions, Tables, Words, built_in, files::bytes, paths::PathPatterns};
+use super::{TableExtensions, Tables, Words, built_in, paths::PathPatterns};
+use crate::path::bytes;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
