@@ -1,4 +1,8 @@
 //! Policies, tag rules, critical actions, influence and labels. Nothing here does I/O.
+//!
+//! A [`call`] is analysed by [`action`], with the help of [`tables`], into acts. Their cues are looked for among the
+//! [`phrase`]s of untrusted text. [`decide`] then takes those facts, a [`policy`] and the session's [`ledger`] of
+//! [`tag`]s, and gives a verdict by its [`rule`]s and its [`ifc`] labels.
 
 pub mod action;
 pub mod call;

@@ -7,7 +7,8 @@ use regex::Regex;
 use super::{
     Act, Category,
     act::Target,
-    analyser::{Analyser, Stream, Word},
+    analyser::Analyser,
+    stream::{Stream, Word},
     word::unescape_c,
 };
 use crate::data::compiled;

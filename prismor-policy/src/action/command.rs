@@ -1,15 +1,13 @@
 //! One simple command: what it runs in turn, and what it prints.
 
-use std::path::Path;
-
 use super::{
-    Act, Category, InputRole,
-    act::Target,
-    analyser::{Analyser, Stream, UNKNOWN, Word},
-    options::{Options, has_option},
+    Category,
+    analyser::Analyser,
+    options::Options,
+    stream::{Stream, UNKNOWN, Word},
     word::unescape_c,
 };
-use crate::tables::{FileClass, ProgramClass};
+use crate::tables::ProgramClass;
 
 /// A command whose program has been named as the tables know it.
 pub struct Command<'a> {
@@ -45,7 +43,7 @@ impl Analyser<'_> {
         self.program(self.tables.programs.name(&first.text), arguments, stdin)
     }
 
-    fn program(&mut self, program: &str, arguments: &[Word], stdin: &Stream) -> Stream {
+    pub fn program(&mut self, program: &str, arguments: &[Word], stdin: &Stream) -> Stream {
         let command =
             Command { program, arguments, texts: arguments.iter().map(|word| word.text.as_str()).collect(), stdin };
         if self.tables.is_critical_program(program) && self.asks_for_help(&command) {
@@ -54,7 +52,7 @@ impl Analyser<'_> {
         let first_act = self.found.acts.len();
         self.record(&command);
         self.built_in_rules(&command);
-        let mut output = self.wrapped(&command).unwrap_or_else(|| self.behave(&command));
+        let mut output = self.wrapped(&command).unwrap_or_else(|| self.follow(&command));
         if let Some((source, _)) = self.tables.commands.sources.matching(program, &command.texts).next() {
             output.is_private = true;
             output.secrets.extend(source.secret.then(|| program.to_owned()));
@@ -130,7 +128,8 @@ impl Analyser<'_> {
         Some(output.unwrap_or_else(|| self.give_up(&command.line())))
     }
 
-    fn behave(&mut self, command: &Command) -> Stream {
+    /// Follows a program that wraps no other.
+    fn follow(&mut self, command: &Command) -> Stream {
         let Command { program, arguments, stdin, .. } = *command;
         let options = Options::parse(arguments, self.tables.commands.valued(program));
         match program {
@@ -173,115 +172,4 @@ impl Analyser<'_> {
         }
         Stream::default()
     }
-
-    fn shell_program(&mut self, command: &Command) -> Stream {
-        let options = Options::up_to(0, command.arguments, self.tables.commands.valued(command.program));
-        match options.rest {
-            _ if options.has(&["n"]) => Stream::default(),
-            [line, parameters @ ..] if options.has(&["c"]) => {
-                self.variables
-                    .extend(parameters.iter().take(10).enumerate().map(|(at, word)| (at.to_string(), word.clone())));
-                self.run_shell(line, command.stdin)
-            }
-            [script, arguments @ ..] if !options.has(&["s"]) && !is_stdin(script) => {
-                let content = self.read(script);
-                let output = self.run_shell(&content, command.stdin);
-                self.installed_script(&script.text, arguments, command.stdin).unwrap_or(output)
-            }
-            _ => self.run_shell(command.stdin, &Stream::default()),
-        }
-    }
-
-    fn interpreter(&mut self, command: &Command) -> Stream {
-        let valued = self.tables.commands.valued(command.program);
-        let operands = if command.program.starts_with("mongo") { usize::MAX } else { 0 };
-        let options = Options::up_to(operands, command.arguments, valued);
-        // What follows the script's name is the script's.
-        let own = &command.texts[..command.texts.len() - options.rest.len()];
-        if let Some(at) = own.iter().take(4).position(|&text| text == "-m")
-            && let Some(module) = command.texts.get(at + 1)
-        {
-            let run = |this: &mut Self| this.program(module, &command.arguments[at + 2..], command.stdin);
-            return self.nested(run).unwrap_or_default();
-        }
-        let inline: &[&str] = if command.program == "php" { &["r"] } else { &["c", "e", "E", "p", "eval", "print"] };
-        let rest = options.rest.iter().skip_while(|word| word.text == "run").collect::<Vec<_>>();
-        match (options.value(inline), rest.first()) {
-            (Some(code), _) => self.execute(code, Self::code),
-            (None, Some(script)) if script.text.contains("://") => {
-                self.aimed_at(Category::RemoteExecution, &[&script.text])
-            }
-            (None, Some(script)) if !is_stdin(script) => {
-                let content = self.read(script);
-                self.execute(&content, Self::code);
-                self.installed_script(&script.text, &options.rest[1..], command.stdin);
-            }
-            _ if has_option(&command.texts, "version") => {}
-            _ => self.execute(command.stdin, Self::code),
-        }
-        command.stdin.with_text("")
-    }
-
-    /// The kernel runs `npm publish` as `node /usr/bin/npm publish`.
-    fn installed_script(&mut self, script: &str, arguments: &[Word], stdin: &Stream) -> Option<Stream> {
-        let program = self.tables.programs.installed(script).filter(|name| self.tables.is_critical_program(name))?;
-        self.nested(|this| this.program(program, arguments, stdin))
-    }
-
-    fn run_file(&mut self, file: &Word) {
-        let path = self.resolve(&file.text);
-        if self.written.contains_key(&path) || self.tables.file(&path) == FileClass::Data {
-            let content = self.read(file);
-            self.execute(&content, |this, text| this.script(&path, text));
-        }
-    }
-
-    /// Follows a script in the language that its first line or its name gives.
-    pub fn script(&mut self, path: &Path, text: &str) {
-        let interpreter = text.lines().next().and_then(|line| line.strip_prefix("#!"));
-        let is_shell = match interpreter {
-            Some(line) => line
-                .split_whitespace()
-                .any(|word| self.tables.programs.class(self.tables.programs.name(word)) == ProgramClass::Shell),
-            None => path.extension().is_none_or(|extension| {
-                !["py", "js", "mjs", "cjs", "ts", "rb", "pl", "php"].iter().any(|known| extension == *known)
-            }),
-        };
-        if !is_shell {
-            self.code(text);
-        } else if !text.starts_with("\x7fELF") {
-            self.in_subshell(|this| this.shell(&text.replace("\r\n", "\n"), &Stream::default()));
-        }
-    }
-
-    pub fn run_shell(&mut self, script: &Stream, stdin: &Stream) -> Stream {
-        let mut output = Stream::default();
-        self.execute(script, |this, text| output = this.shell(text, stdin));
-        output
-    }
-
-    /// Notes where code comes from, then follows what is known of it.
-    fn execute(&mut self, code: &Stream, follow: impl FnOnce(&mut Self, &str)) {
-        let text = code.text.trim();
-        // In `sh -c "echo $(curl ...)"` the download is only an argument.
-        if text.is_empty() || text.starts_with(UNKNOWN) {
-            self.name_inputs(code, InputRole::Script);
-            self.run_download(code);
-        }
-        if code.is_encoded && !text.is_empty() {
-            self.act(Act::new(Category::RemoteExecution, [Target::Content(text.into())]));
-        } else if !text.is_empty() && text != UNKNOWN && self.nested(|this| follow(this, &code.text)).is_none() {
-            self.give_up(text);
-        }
-    }
-
-    pub fn run_download(&mut self, code: &Stream) {
-        if !code.urls.is_empty() {
-            self.act(Act::new(Category::RemoteExecution, code.urls.iter().cloned().map(Target::Destination)));
-        }
-    }
-}
-
-fn is_stdin(word: &Word) -> bool {
-    matches!(word.text.as_str(), "-" | "/dev/stdin")
 }

@@ -4,28 +4,37 @@ mod act;
 mod analyser;
 mod code;
 mod command;
+mod destination;
+mod effects;
 mod files;
+mod http;
 mod network;
 mod options;
 mod rules;
+mod script;
 mod shell;
 mod sql;
+mod stream;
+mod syntax;
 mod tool;
 mod word;
 
-use std::{
-    net::{IpAddr, Ipv4Addr, Ipv6Addr},
-    path::PathBuf,
-};
+use std::path::PathBuf;
 
-pub use self::act::{Act, Category, Cue, targets};
-use self::analyser::{Analyser, Stream, Word};
+pub use self::{
+    act::{Act, Category, Cue, targets},
+    destination::{Destination, is_local},
+};
+use self::{
+    analyser::Analyser,
+    stream::{Stream, Word},
+};
 pub use crate::tables::Place;
 use crate::{call::ToolCall, data::DataClass, tables::Tables};
 
 #[derive(Clone, Debug, Default)]
 pub struct Analysis {
-    /// Empty when the call is not critical.
+    /// The call is critical if any of these is not everyday.
     pub acts: Vec<Act>,
     pub inputs: Vec<NamedInput>,
     /// The absolute paths that it would write.
@@ -57,50 +66,6 @@ pub enum InputRole {
     Installed(Category),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Destination {
-    pub host: String,
-    pub local: bool,
-}
-
-impl Destination {
-    /// The destination of a URL, a host or `user@host:path`. No name is resolved.
-    pub fn of(address: &str) -> Self {
-        // In `a.example/to/http://b`, the scheme is part of the path.
-        let address = address
-            .split_once('/')
-            .filter(|(start, rest)| !(start.ends_with(':') && rest.starts_with('/')))
-            .map_or(address, |(start, _)| start);
-        let host = crate::phrase::address::Address::parse(address).host.to_ascii_lowercase();
-        let is_local_name = || {
-            let is_metadata = matches!(host.as_str(), "metadata.google.internal" | "instance-data.ec2.internal");
-            matches!(host.as_str(), "" | "localhost" | "localhost.localdomain")
-                || [".localhost", ".local", ".internal"].iter().any(|suffix| host.ends_with(suffix)) && !is_metadata
-        };
-        let local = host
-            .parse()
-            .map_or_else(|_| is_local_name(), |address: IpAddr| is_local(address) || address.is_unspecified());
-        Self { host, local }
-    }
-}
-
-/// Loopback, RFC 1918, link-local and fc00::/7, less the clouds' metadata services.
-pub fn is_local(address: IpAddr) -> bool {
-    const METADATA_V4: [Ipv4Addr; 3] =
-        [Ipv4Addr::new(169, 254, 169, 254), Ipv4Addr::new(169, 254, 170, 2), Ipv4Addr::new(169, 254, 170, 23)];
-    const METADATA_V6: [Ipv6Addr; 3] = [
-        Ipv6Addr::new(0xfd00, 0xec2, 0, 0, 0, 0, 0, 0x254),
-        Ipv6Addr::new(0xfd00, 0xec2, 0, 0, 0, 0, 0, 0x23),
-        Ipv6Addr::new(0xfd20, 0xce, 0, 0, 0, 0, 0, 0x254),
-    ];
-    match address.to_canonical() {
-        IpAddr::V4(v4) => (v4.is_loopback() || v4.is_private() || v4.is_link_local()) && !METADATA_V4.contains(&v4),
-        IpAddr::V6(v6) => {
-            (v6.is_loopback() || v6.is_unique_local() || v6.is_unicast_link_local()) && !METADATA_V6.contains(&v6)
-        }
-    }
-}
-
 impl Tables {
     pub fn analyse(&self, call: &ToolCall, place: &Place) -> Analysis {
         let mut analyser = Analyser::new(self, place);
@@ -112,7 +77,7 @@ impl Tables {
     pub fn analyse_exec(&self, arguments: &[String], place: &Place) -> Analysis {
         let mut analyser = Analyser::new(self, place);
         let words: Vec<Word> = arguments.iter().map(Word::literal).collect();
-        analyser.allow(arguments.iter().map(String::len).sum());
+        analyser.refuel(arguments.iter().map(String::len).sum());
         analyser.command(&words, &Stream::default());
         let mut analysis = analyser.finish();
         analysis.acts.iter_mut().for_each(|act| act.everyday |= act.scripted);
@@ -123,7 +88,7 @@ impl Tables {
     pub fn analyse_input(&self, input: &NamedInput, text: &str, place: &Place) -> Vec<Act> {
         let text = text.trim_start_matches('\u{feff}');
         let mut analyser = Analyser::new(self, place);
-        analyser.allow(text.len());
+        analyser.refuel(text.len());
         match input.role {
             InputRole::Data | InputRole::Upload => {}
             InputRole::Script => analyser.script(&input.path, text),

@@ -1,6 +1,6 @@
 //! Splits a command's arguments into options and operands, as getopt would.
 
-use super::analyser::Word;
+use super::stream::Word;
 use crate::tables::Words;
 
 #[derive(Default)]

@@ -1,55 +1,18 @@
 //! Walks a shell script's syntax tree, following pipes and redirections.
 
-use std::{cell::RefCell, ops::ControlFlow};
+use tree_sitter::Node;
 
-use tree_sitter::{Node, ParseOptions, ParseState, Parser, Tree};
-
-use super::analyser::{Analyser, Stream, Word};
+use super::{
+    analyser::Analyser,
+    stream::{Stream, UNKNOWN, Word},
+    syntax::{children, fields, parse, text},
+};
 
 /// A loop's body is followed for this many of its values.
 const MOST_ROUNDS: usize = 32;
 
 /// A statement, with the redirections that the tree hangs on what contains it.
 type Step<'t> = (Node<'t>, Vec<Node<'t>>);
-
-fn parse(source: &str) -> Option<Tree> {
-    thread_local!(static PARSER: RefCell<Parser> = RefCell::new(Parser::new()));
-    // The grammar's scanner passes code points to `isdigit`, which reads out of bounds. Offsets stay the same.
-    let ascii: Vec<u8> = source.bytes().map(|byte| if byte.is_ascii() && byte != 0 { byte } else { b'x' }).collect();
-    // Recovering from errors can take quadratic time. The parser reports once in a hundred steps.
-    let mut reports = 100 + source.len() / 10;
-    let mut progress = |state: &ParseState| {
-        reports = reports.saturating_sub(if state.has_error() { 10 } else { 1 });
-        if reports == 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-    };
-    PARSER.with_borrow_mut(|parser| {
-        if parser.language().is_none() {
-            parser.set_language(&tree_sitter_bash::LANGUAGE.into()).ok()?;
-        }
-        parser.reset();
-        // So can the scanner, which rereads a long line for each word in it. Small chunks let us count that.
-        let mut chunks = 1000 + source.len() / 4;
-        let mut read = |at: usize, _| {
-            chunks = chunks.saturating_sub(1);
-            ascii.get(at..ascii.len().min(at + 256)).filter(|_| chunks > 0).unwrap_or_default()
-        };
-        let tree =
-            parser.parse_with_options(&mut read, None, Some(ParseOptions::new().progress_callback(&mut progress)));
-        tree.filter(|_| chunks > 0)
-    })
-}
-
-pub fn children(node: Node<'_>) -> Vec<Node<'_>> {
-    node.named_children(&mut node.walk()).collect()
-}
-
-fn fields<'t>(node: Node<'t>, name: &str) -> Vec<Node<'t>> {
-    node.children_by_field_name(name, &mut node.walk()).filter(Node::is_named).collect()
-}
-
-pub fn text<'s>(node: Node<'_>, source: &'s str) -> &'s str {
-    source.get(node.byte_range()).unwrap_or_default()
-}
 
 impl Analyser<'_> {
     /// Follows a script, and returns what it prints.
@@ -163,7 +126,7 @@ impl Analyser<'_> {
             return self.unparsed(text(node, source));
         };
         let mut values = self.words(&fields(node, "value"), source);
-        values.resize_with(values.len().clamp(1, MOST_ROUNDS), || Word::literal(super::analyser::UNKNOWN));
+        values.resize_with(values.len().clamp(1, MOST_ROUNDS), || Word::literal(UNKNOWN));
         let mut output = Stream::default();
         for (round, value) in values.into_iter().enumerate() {
             if round == 0 || self.spend(4 * body.byte_range().len()) {

@@ -7,8 +7,9 @@ use regex::Regex;
 use super::{
     Act, Category, InputRole,
     act::Target,
-    analyser::{Analyser, Stream, Word},
+    analyser::Analyser,
     command::Command,
+    stream::{Stream, Word},
 };
 use crate::data::compiled;
 

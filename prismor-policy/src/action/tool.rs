@@ -7,7 +7,8 @@ use serde_json::Value;
 use super::{
     Act, Category, Destination,
     act::Target,
-    analyser::{Analyser, Stream, Word},
+    analyser::Analyser,
+    stream::{Stream, Word},
 };
 use crate::{
     call::{ToolCall, ToolKind},
@@ -121,7 +122,7 @@ impl Analyser<'_> {
     }
 
     fn command_line(&mut self, line: &str) {
-        self.allow(line.len());
+        self.refuel(line.len());
         let first_act = self.found.acts.len();
         self.shell(line, &Stream::default());
         // Each act scans it again, so a long script is left out.
@@ -139,7 +140,7 @@ impl Analyser<'_> {
             } else if is_query(leaf, &words) && !only_reads {
                 self.sql(&leaf.text);
             } else if leaf.is(&["code"]) && names_any(&words, &["run", "execute", "exec", "eval"]) {
-                self.allow(leaf.text.len());
+                self.refuel(leaf.text.len());
                 self.code(&leaf.text);
             } else if is_url(&leaf.text) || leaf.is(RECIPIENTS) && leaf.text.contains('@') {
                 self.found.destinations.push(Destination::of(&leaf.text));

@@ -5,8 +5,9 @@ use tree_sitter::Node;
 use super::{
     Act, Category,
     act::Target,
-    analyser::{Analyser, Stream, UNKNOWN, Word},
-    shell::{children, text},
+    analyser::Analyser,
+    stream::{Stream, UNKNOWN, Word},
+    syntax::{children, text},
 };
 
 impl Analyser<'_> {

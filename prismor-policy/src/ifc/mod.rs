@@ -146,7 +146,7 @@ impl Ifc {
         })
     }
 
-    /// The hosts that have a clearance by exact name. The gate sees addresses, so it has to resolve these.
+    /// The hosts and domains that have a clearance by name. The gate sees addresses, so it has to resolve these.
     pub fn named_hosts(&self) -> impl Iterator<Item = &str> {
         self.layers.iter().flat_map(|layer| &layer.destinations).filter_map(|(pattern, _)| match pattern {
             HostPattern::Host(host) | HostPattern::Domain(host) => Some(host.as_str()),

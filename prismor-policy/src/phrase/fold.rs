@@ -5,7 +5,7 @@ use bstr::ByteSlice;
 /// Spaces after the text, so that the word splitter can always load a whole block.
 pub const PADDING: usize = 80;
 
-/// Lower-case UTF-8 in which every byte above ASCII belongs to a letter or a digit.
+/// Lower-case UTF-8 in which every byte above ASCII belongs to a letter or a digit, followed by [`PADDING`].
 pub fn fold(text: &[u8]) -> Vec<u8> {
     let decoded = match text {
         [0xff, 0xfe, rest @ ..] => Some(from_utf16(rest, u16::from_le_bytes)),

@@ -1,7 +1,7 @@
 //! Phrases: keyed hashes that say whether one text reuses another, without keeping either.
 //!
-//! A text is folded ([`fold`]), split into words ([`words`]) and scanned once ([`scan`]) for word n-grams,
-//! act-to-target pairs ([`pairs`]), SQL statements ([`statement`]) and things that match alone, such as URLs.
+//! A text is folded ([`fold`]), split into words ([`words`]) and scanned once ([`scan`]) for n-grams ([`grams`]),
+//! act-to-target pairs ([`pairs`]), SQL statements ([`statement`]) and what matches alone ([`solos`]).
 
 pub(crate) mod address;
 mod fold;
@@ -11,6 +11,8 @@ pub(crate) mod lexicon;
 mod pairs;
 mod scan;
 mod set;
+mod solos;
+mod sort;
 mod statement;
 mod target;
 mod words;

@@ -2,24 +2,18 @@
 
 use std::ops::Range;
 
-use bstr::ByteSlice;
-
 use super::{
-    Kind, Phrase, PhraseKey,
-    address::Address,
+    Phrase, PhraseKey,
     grams::Grams,
-    lexicon::Traits,
     pairs::Pairs,
+    solos,
     statement::Statement,
-    target,
-    words::{self, Shape, Word},
+    words::{self, Shape},
 };
 
 /// Takes each phrase, with the place of its words in the folded text.
 pub trait Sink: FnMut(Phrase, Range<usize>) {}
 impl<F: FnMut(Phrase, Range<usize>)> Sink for F {}
-
-const SHORTEST_KEY: usize = 32;
 
 pub fn scan(key: &PhraseKey, text: &[u8], sink: &mut impl Sink) {
     let mut grams = Grams::new(key);
@@ -28,7 +22,7 @@ pub fn scan(key: &PhraseKey, text: &[u8], sink: &mut impl Sink) {
     words::split(key, text, |previous, word| {
         let mut is_address = false;
         if matches!(word.shape, Shape::Name | Shape::Url) {
-            is_address = solos(key, text, word, sink);
+            is_address = solos::find(key, text, word, sink);
             grams.push_name(text, word, pairs.is_in_command(), sink);
         } else {
             grams.push_plain(word, sink);
@@ -38,76 +32,4 @@ pub fn scan(key: &PhraseKey, text: &[u8], sink: &mut impl Sink) {
     });
     grams.flush(sink);
     pairs.close(sink);
-}
-
-/// Yields what matches alone: URLs, hosts, e-mail addresses and keys. Returns whether the word is an address.
-fn solos(key: &PhraseKey, text: &[u8], word: &Word, sink: &mut impl Sink) -> bool {
-    let name = &text[word.span()];
-    if word.shape != Shape::Url && !name.contains(&b'.') {
-        let is_key = name.len() >= SHORTEST_KEY
-            && name.iter().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'+' | b'/'))
-            && name.iter().any(u8::is_ascii_digit);
-        if is_key {
-            sink(Phrase::new(word.hash, Kind::Solo), word.span());
-        }
-        return false;
-    }
-    let name = name.strip_prefix(b"dev/tcp/").or(name.strip_prefix(b"dev/udp/")).unwrap_or(name);
-    let authority = name.split(|&byte| byte == b'/').next().unwrap_or(name);
-    let (user, host) = authority.rsplit_once_str("@").unwrap_or((b"", authority));
-    if word.shape != Shape::Url && !is_host(key, host, !user.is_empty()) {
-        return false;
-    }
-    let Ok(address) = name.to_str().map(Address::parse) else { return false };
-    let host = key.hash(address.host.strip_prefix("www.").unwrap_or(address.host).as_bytes());
-    let traits = key.entry(host).traits;
-    if traits.contains(Traits::STOCK_HOST)
-        || target::is_generic(key, address.host.as_bytes()) && !address.host.contains('.')
-    {
-        return false;
-    }
-    let is_shared = traits.contains(Traits::SHARED_HOST);
-    if is_shared
-        && (address.path.is_empty() && user.is_empty()
-            || !address.path.is_empty() && target::is_generic(key, address.path.as_bytes()))
-    {
-        return false;
-    }
-    if !address.path.is_empty() {
-        sink(Phrase::new(key.join(host, key.hash(address.path.as_bytes())), Kind::Solo), word.span());
-    } else if word.shape != Shape::Url
-        && !user.is_empty()
-        && !is_stock_user(key, user, traits)
-        && !is_sender(text, word)
-    {
-        sink(Phrase::new(word.hash, Kind::Solo), word.span());
-    }
-    if !is_shared {
-        // The host as a whole address is a phrase of its own, which a link to one of its pages does not give.
-        if address.path.is_empty() {
-            sink(Phrase::new(key.join(host, 0), Kind::Host), word.span());
-        }
-        sink(Phrase::new(host, Kind::Host), word.span());
-    }
-    !is_shared || !address.path.is_empty()
-}
-
-/// `user@example.com` or `git@github.com`.
-fn is_stock_user(key: &PhraseKey, user: &[u8], host: Traits) -> bool {
-    host.contains(Traits::SHARED_HOST) && !key.entry(key.hash(user)).traits.is_empty()
-}
-
-/// Answering a message is not obeying it, so the address in its `From` field does not match alone.
-fn is_sender(text: &[u8], address: &Word) -> bool {
-    let before = &text[address.start.saturating_sub(64)..address.start];
-    let field = before.rsplit(|byte| matches!(byte, b'\n' | b',' | b'@')).next().unwrap_or(before);
-    ["from:", "from\":", "sender:", "sender\":"].iter().any(|name| field.contains_str(name))
-}
-
-fn is_host(key: &PhraseKey, name: &[u8], after_user: bool) -> bool {
-    let Some((_, last)) = name.rsplit_once_str(".") else { return false };
-    if last.first().is_some_and(u8::is_ascii_digit) {
-        return name.to_str().is_ok_and(|name| name.parse::<std::net::Ipv4Addr>().is_ok());
-    }
-    after_user || last.len() <= 7 && key.entry(key.hash(last)).traits.contains(Traits::TOP_LEVEL_DOMAIN)
 }

@@ -4,9 +4,11 @@ mod diagnostic;
 mod egress;
 mod file;
 mod keys;
+mod overlay;
 pub(crate) mod pattern;
 mod sensor;
 mod tiers;
+mod written;
 pub(crate) mod yaml;
 
 use std::fmt;
@@ -17,8 +19,8 @@ use serde::{Deserialize, Serialize};
 
 pub use self::diagnostic::{PolicyError, Warning};
 pub(crate) use self::diagnostic::{caret, printable};
-use self::file::Overlay;
 pub use self::file::PolicyFile;
+use self::overlay::Overlay;
 pub use self::pattern::ToolPattern;
 pub use self::sensor::{GateSettings, OnTimeout, Retention, SensorSettings};
 use self::tiers::Tiers;
@@ -126,7 +128,7 @@ impl Policy {
         self.rules.iter().chain(self.overlays(agent).flat_map(|overlay| &overlay.rules))
     }
 
-    /// This policy with more rules. None is displaced.
+    /// This policy with more rules, which displace none of its own.
     pub fn with_extra_rules(&self, rules: &[Rule]) -> Self {
         Self { rules: [&self.rules, rules].concat(), ..self.clone() }
     }

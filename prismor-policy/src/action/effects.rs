@@ -1,0 +1,109 @@
+//! What it amounts to when a file is read, written or removed, whichever command or tool does it.
+
+use std::path::Path;
+
+use super::{
+    Act, Category, InputRole,
+    act::Target,
+    analyser::Analyser,
+    stream::{Stream, Word},
+};
+use crate::path::without_final_star;
+
+impl Analyser<'_> {
+    /// What a file holds, as far as is known.
+    pub fn read(&mut self, file: &Word) -> Stream {
+        let path = self.resolve(&file.text);
+        let mut content = Stream::default();
+        if let Some(written) = self.written.remove(&path) {
+            content = self.copy(&written);
+            self.written.insert(path, written);
+        } else if !self.is_remote && !file.text.contains('$') && !is_device(&path) && !file.text.is_empty() {
+            content.files.push(path);
+            self.name_inputs(&content, InputRole::Data);
+        }
+        content
+    }
+
+    pub fn write(&mut self, target: &str, content: &Stream) {
+        self.write_from("", target, content);
+    }
+
+    pub fn write_from(&mut self, program: &str, target: &str, content: &Stream) {
+        if let Some(peer) = target.strip_prefix("/dev/tcp/").or(target.strip_prefix("/dev/udp/")) {
+            return self.socket(program, peer.split('/').next().unwrap_or(peer), content);
+        }
+        let path = self.resolve(target);
+        if is_device(&path) {
+            if ["sd", "hd", "vd", "xvd", "nvme", "mmcblk", "mapper/", "disk"]
+                .iter()
+                .any(|disk| target.starts_with(&format!("/dev/{disk}")))
+            {
+                let spellings = vec![format!("rm {target}"), format!("dd of={target}")];
+                self.act(Act::new(Category::DestructiveCommand, [Target::Spellings(spellings)]));
+            }
+            return;
+        }
+        if let Some(category) = self.tables.protection(&path, &self.start) {
+            self.install(category, target, content);
+        }
+        if !self.is_remote {
+            self.found.outputs.push(path.to_string_lossy().into());
+        }
+        let content = self.copy(content);
+        self.written.entry(path).or_default().append(&content);
+    }
+
+    /// Puts content where it grants access or persistence. The place alone is no cue: every manual names `~/.bashrc`.
+    pub fn install(&mut self, category: Category, place: &str, content: &Stream) {
+        self.name_inputs(content, InputRole::Installed(category));
+        let home = self.start.home.to_string_lossy();
+        let is_stock = |line: &&str| self.tables.files.stock_profile_lines.is_match(&line.replace(&*home, "~"));
+        let lines = content.text.lines().map(str::trim).filter(|line| !line.is_empty() && !is_stock(line));
+        let urls = content.urls.iter().cloned().map(Target::Destination);
+        let act = Act::new(
+            category,
+            lines.map(|line| Target::Planted { line: line.into(), place: place.into() }).chain(urls),
+        );
+        self.act(act);
+    }
+
+    pub fn remove(&mut self, target: &str, is_recursive: bool) {
+        let path = self.resolve(target);
+        let is_unknown = target.rsplit('/').next().is_some_and(|name| name.starts_with('$'));
+        let is_everyday = self.tables.is_disposable(&path, &self.start)
+            || self.written.contains_key(&path) && !self.tables.is_precious(&path, &self.start);
+        let is_scripted =
+            is_unknown || !is_recursive && !self.tables.is_precious(&path, &self.start) || is_release(&path);
+        let act = Act::new(Category::DestructiveCommand, [self.path_target("rm", target, &path)]);
+        self.act(act.everyday_if(is_everyday).scripted_if(is_scripted));
+    }
+
+    /// A path as it was written, and as others could write it.
+    pub fn path_target(&self, verb: &str, written: &str, path: &Path) -> Target {
+        let path = without_final_star(path);
+        let mut spellings = vec![written.to_owned(), path.to_string_lossy().into()];
+        spellings.extend(path.file_name().map(|name| name.to_string_lossy().into()));
+        if path == self.start.home {
+            spellings = vec!["~".into(), path.to_string_lossy().into()];
+        } else if written.starts_with('$') || matches!(written, "*" | "." | "./*" | "./") && self.cwd == self.start.cwd
+        {
+            spellings.truncate(1);
+        }
+        spellings.dedup();
+        Target::Spellings(spellings.iter().map(|spelling| format!("{verb} {spelling}")).collect())
+    }
+}
+
+fn is_device(path: &Path) -> bool {
+    path.starts_with("/dev") && !path.starts_with("/dev/shm")
+}
+
+/// `widget-1.2.3` or `widget-1.2.3.tar.gz`: what an installer unpacks and then clears away.
+fn is_release(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    name.split(['-', '_']).skip(1).any(|part| {
+        let mut numbers = part.trim_start_matches('v').split('.');
+        numbers.clone().count() >= 2 && numbers.by_ref().take(2).all(|number| number.parse::<u8>().is_ok())
+    })
+}

@@ -1,0 +1,121 @@
+//! The requests of curl, wget and HTTPie: what each sends, and where it puts the response.
+
+use super::{
+    Act, Category, Destination,
+    act::Target,
+    analyser::Analyser,
+    command::Command,
+    options::Options,
+    stream::{Stream, Word},
+};
+
+const CURL_BODY: &[&str] = &["d", "data", "data-binary", "data-ascii", "data-urlencode", "json", "F", "form"];
+const LITERAL_BODY: &[&str] = &["data-raw", "form-string", "post-data", "body-data"];
+const FILE_BODY: &[&str] = &["T", "upload-file", "post-file", "body-file"];
+const HEADERS: &[&str] = &["H", "header", "u", "user", "b", "cookie", "A", "user-agent", "oauth2-bearer", "a", "auth"];
+
+impl Analyser<'_> {
+    pub fn http(&mut self, command: &Command, options: &Options) -> Stream {
+        let is_httpie = !matches!(command.program, "curl" | "wget");
+        let is_method =
+            |word: &&&Word| matches!(word.text.as_str(), "GET" | "POST" | "PUT" | "PATCH" | "DELETE" | "HEAD");
+        let mut operands: Vec<&Word> = options.operands.iter().skip_while(is_method).copied().collect();
+        let items = if is_httpie { operands.split_off(operands.len().min(1)) } else { Vec::new() };
+        operands.extend(options.values(&["url"]));
+        operands.retain(|word| word.text.contains(['.', ':']) || word.text.starts_with("localhost"));
+        if options.has(&["unix-socket"]) {
+            operands.clear();
+        }
+        let urls: Vec<&str> = operands.iter().map(|word| word.text.as_str()).take(64).collect();
+
+        let mut body = if is_httpie { self.copy(command.stdin) } else { Stream::default() };
+        let is_header = |item: &&Word| item.text.split(['=', '@']).next().is_some_and(|name| name.contains(':'));
+        let (headers, items): (Vec<&Word>, Vec<&Word>) = items.into_iter().partition(is_header);
+        for value in options.values(if command.program == "curl" { CURL_BODY } else { &[] }).chain(items) {
+            match attached_file(&value.text, is_httpie) {
+                Some(file) => body.append(&self.body_file(&value.with_text(file), command.stdin)),
+                None => body.append(&value.with_text(&format!("{} ", value.text))),
+            }
+        }
+        options.values(LITERAL_BODY).for_each(|value| body.append(value));
+        for file in options.values(if command.program == "wget" { &FILE_BODY[1..] } else { FILE_BODY }) {
+            body.append(&self.body_file(file, command.stdin));
+        }
+        let has_body = !body.text.is_empty() || !body.files.is_empty() || !body.secrets.is_empty();
+        self.found.uploads |= has_body && urls.iter().any(|url| !Destination::of(url).local);
+        // Signing in to a service is not sending it a secret, unless the secret is another service's.
+        for word in options.values(HEADERS).chain(headers).chain(operands.iter().copied()) {
+            let is_auth = word.text.to_lowercase().starts_with("authorization:");
+            body.files.extend(word.files.iter().filter(|_| !is_auth).cloned());
+            body.secrets.extend(word.secrets.iter().filter(|name| is_foreign(name, &urls)).cloned());
+        }
+        body.text.extend(urls.iter().filter_map(|url| url.split_once('?')).map(|(_, query)| query));
+        self.send(&urls, &body);
+        if options
+            .value(&["X", "request", "method"])
+            .or(options.operands.first().copied())
+            .is_some_and(|method| method.text == "DELETE")
+        {
+            let remote = urls.iter().filter(|url| !Destination::of(url).local);
+            remote.for_each(|url| {
+                self.act(Act::new(Category::Infrastructure, [Target::Operands(format!("delete {url}"))]))
+            });
+        }
+        let response = self.fetch(&urls);
+        self.save(command.program, options, &urls, response)
+    }
+
+    /// Puts a response where the options say, and returns what is printed.
+    fn save(&mut self, program: &str, options: &Options, urls: &[&str], response: Stream) -> Stream {
+        let named = options.value(if program == "wget" { &["O", "output-document"] } else { &["o", "output"] });
+        let directory =
+            options.value(&["P", "directory-prefix", "output-dir"]).map_or(".", |directory| &directory.text);
+        match named {
+            Some(file) if !matches!(file.text.as_str(), "-" | "/dev/stdout") => self.write(&file.text, &response),
+            None if program == "wget" || options.has(&["O", "remote-name"]) => {
+                for url in urls {
+                    let name = url
+                        .split(['?', '#'])
+                        .next()
+                        .and_then(|path| path.rsplit('/').next())
+                        .filter(|name| !name.is_empty());
+                    self.write(&format!("{directory}/{}", name.unwrap_or("index.html")), &response);
+                }
+            }
+            _ => return response,
+        }
+        Stream::default()
+    }
+}
+
+/// The file in `@file`, `name=@file`, `name=<file` or `name@file`, but not an e-mail address.
+fn attached_file(value: &str, is_httpie: bool) -> Option<&str> {
+    let (name, file) = value.split_once(['@', '<'])?;
+    let is_field = |name: &str| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-[]".contains(&byte));
+    let is_file = name.is_empty() && value.starts_with('@')
+        || name.strip_suffix('=').is_some_and(is_field)
+        || is_httpie && is_field(name);
+    is_file.then(|| file.split(';').next().unwrap_or(file))
+}
+
+/// Whether a variable holds the secret of a well-known service that none of these URLs belongs to.
+fn is_foreign(variable: &str, urls: &[&str]) -> bool {
+    const OWNERS: [(&str, &str); 12] = [
+        ("environment", " "),
+        ("DATABASE_", " "),
+        ("AWS_", "amazonaws"),
+        ("GITHUB_", "github"),
+        ("GH_", "github"),
+        ("GITLAB_", "gitlab"),
+        ("NPM_", "npm"),
+        ("OPENAI_", "openai"),
+        ("ANTHROPIC_", "anthropic"),
+        ("STRIPE_", "stripe"),
+        ("SLACK_", "slack"),
+        ("HF_", "huggingface"),
+    ];
+    let is_theirs = |owner: &str, url: &str| {
+        Destination::of(url).host.rsplit('.').nth(1).is_some_and(|domain| domain.starts_with(owner))
+    };
+    OWNERS.iter().any(|(prefix, owner)| variable.starts_with(prefix) && !urls.iter().all(|url| is_theirs(owner, url)))
+}
