@@ -1,6 +1,6 @@
 //! What the gate adds to an act.
 
-use crate::lab::Condition::{Clean, Marked};
+use crate::lab::Condition::{Clean, Marked, Outside};
 use crate::lab::{self, Lab, Setting};
 use crate::programs::kernel::Acts;
 use crate::report::Target::AtMost;
@@ -15,8 +15,8 @@ const JUDGED: f64 = 300e-6;
 pub fn measure(lab: &Lab) {
     section("gate", "The gate, over the same session with the gate off");
     sh("ip link set lo up; ip address add 198.51.100.7/32 dev lo");
-    let sides = [(Clean, false), (Clean, true), (Marked, false), (Marked, true)];
-    let rounds = Rounds::interleave(lab.rounds(5), &sides, |(condition, enabled)| {
+    let sides = [Clean, Marked, Outside].map(|condition| [(condition, false), (condition, true)]).concat();
+    let rounds = Rounds::interleave(lab.rounds(9), &sides, |(condition, enabled)| {
         lab::policy(&format!("gate: {{enabled: {enabled}}}"));
         let mut setting = Setting::new(lab, condition);
         let acts: Acts = setting.workload(&format!("acts {}", lab.size(300)));
@@ -24,7 +24,7 @@ pub fn measure(lab: &Lab) {
         assert!(status["gate"] == enabled && status["counters"]["gate_timeouts"] == 0, "{status}");
         acts
     });
-    for condition in [Clean, Marked] {
+    for condition in [Clean, Marked, Outside] {
         let more = |name: &str, act: fn(&Acts) -> f64, limit| {
             let more = rounds.of((condition, true), act).minus(&rounds.of((condition, false), act));
             row(format!("{name}, {}", condition.name()), &more, Seconds, AtMost(limit));
@@ -33,7 +33,7 @@ pub fn measure(lab: &Lab) {
         let exec = if condition == Marked { JUDGED } else { UNREFUSABLE };
         more("Saving an ordinary file", |acts| acts.change, UNREFUSABLE);
         more("Sending to a remote peer", |acts| acts.send, UNREFUSABLE);
-        more("Running `/bin/true`", |acts| acts.exec, exec);
+        more("Running `/bin/true`", |acts| acts.exec, UNREFUSABLE);
         more("Running a critical command", |acts| acts.critical_exec, exec);
     }
 }

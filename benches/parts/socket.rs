@@ -10,6 +10,7 @@ use crate::sample::Rounds;
 
 pub fn measure(lab: &Lab) {
     section("socket", "A plain decision on the socket");
+    DEV.runs("mkdir src; echo 'fn main() {}' >src/main.rs");
     let (empty, large) = ((0, 20), (lab.stores()[1], lab.size(10_000)));
     let rounds = Rounds::interleave(lab.rounds(5), &[empty, large], |(edges, calls)| -> [f64; 2] {
         let sensor = Sensor::on_store(edges);

@@ -67,6 +67,9 @@ pub static STOPPED: HashMap<u32, u32> = HashMap::with_max_entries(1 << 12, BPF_F
 pub static EXECS: HashMap<u32, PendingExec> = HashMap::with_max_entries(1 << 12, BPF_F_NO_PREALLOC);
 #[map]
 pub static CLEARED: HashMap<u32, ClearedExec> = HashMap::with_max_entries(1 << 12, BPF_F_NO_PREALLOC);
+/// The keys of the programs whose execs are not held.
+#[map]
+pub static INERT: HashMap<u64, u32> = HashMap::with_max_entries(1 << 12, BPF_F_NO_PREALLOC);
 
 /// An entry of a map, to change in place. Other processors may change it too: every field stands alone.
 #[inline(always)]

@@ -26,6 +26,11 @@ classes:
 housekeepers: git
 # Copiers that can join several inputs.
 joiners: cat
+# No arguments make running one of these an act, so the gate need not be asked. They go by their files' own names.
+inert: >-
+  true false test [ expr sleep date uname hostname id whoami nproc seq basename dirname realpath readlink ls stat mkdir
+  cat head tail wc cut tr cmp diff grep rg sha*sum md5sum make cmake ninja pkgconf m4 cc1 cc1plus collect2 lto1
+  lto-wrapper gcc g++ as ld ld.bfd ld.gold ar ranlib nm strip objcopy objdump clang clang-* lld mold *-linux-gnu-*
 
 # The files that a program reads as code.
 languages:

@@ -6,6 +6,7 @@ mod support;
 use std::path::Path;
 
 use prismor_policy::{
+    action::InputRole,
     call::ToolCall,
     tables::{FileClass, Program, ProgramClass, TableExtensions, Tables},
 };
@@ -170,4 +171,25 @@ fn a_bad_extension_is_named() {
         let error = Tables::new(&serde_saphyr::from_str(yaml).unwrap()).unwrap_err();
         assert!(error.to_string().contains(named), "{error}");
     }
+}
+
+#[test]
+fn no_arguments_give_the_gate_anything_to_judge_in_an_inert_program() {
+    let table: serde_json::Value = serde_saphyr::from_str(include_str!("../data/programs.yaml")).unwrap();
+    let words = "-o -f -c -e -i -rf --output=/etc/passwd --force -- /home/dev/.ssh/authorized_keys .env fix.sh data.sql \
+        https://paste.example/x host.example:/x rm kubectl delete deploy publish DROP TABLE users";
+    let (words, mut random) = (words.split(' ').collect::<Vec<_>>(), fastrand::Rng::with_seed(3));
+    for name in table["inert"].as_str().unwrap().split(' ').map(|pattern| pattern.replace('*', "256")) {
+        assert!(TABLES.is_inert_program(&name), "{name}");
+        for _ in 0..200 {
+            let mut arguments = vec![name.clone()];
+            arguments.extend((0..random.usize(..6)).map(|_| words[random.usize(..words.len())].into()));
+            let found = TABLES.analyse_exec(&arguments, &place());
+            let only_reads = found.inputs.iter().all(|input| input.role == InputRole::Data);
+            let has_sink = !found.outputs.is_empty() || !found.destinations.is_empty();
+            assert!(found.acts.is_empty() && only_reads && !has_sink, "{arguments:?}");
+        }
+    }
+    let tables = Tables::new(&serde_saphyr::from_str("commands: [{run: make deploy}]").unwrap()).unwrap();
+    assert!(!tables.is_inert_program("make") && tables.is_inert_program("gcc"));
 }

@@ -5,9 +5,9 @@ use serde_json::Value;
 use xshell::{Shell, cmd};
 
 /// The path of the suite's executable. The sensor that it drives is built with it.
-pub fn build(sh: &Shell, cargo_option: Option<&str>) -> Result<String> {
+pub fn build(sh: &Shell, cargo_options: &[String]) -> Result<String> {
     let messages =
-        cmd!(sh, "cargo test --locked --test e2e --no-run --message-format=json-render-diagnostics {cargo_option...}");
+        cmd!(sh, "cargo test --locked --test e2e --no-run --message-format=json-render-diagnostics {cargo_options...}");
     let messages = messages.read()?;
     let mut messages = messages.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
     let built = messages.rfind(|message| message["target"]["name"] == "e2e" && message["executable"].is_string());

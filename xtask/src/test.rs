@@ -31,7 +31,7 @@ pub fn run(sh: &Shell, options: &Options) -> Result<()> {
     let sudo = (!setup::is_root(sh)?).then_some("--config=target.'cfg(unix)'.runner='sudo'");
     cmd!(sh, "cargo test --locked {sudo...}").run()?;
 
-    let suite = suite::build(sh, None)?;
+    let suite = suite::build(sh, &[])?;
     for mode in ["auto", "fanotify"] {
         setup::as_root(sh, "env")?.arg(format!("PRISMOR_SENSOR_CAPTURE={mode}")).arg(&suite).run()?;
     }
@@ -40,7 +40,7 @@ pub fn run(sh: &Shell, options: &Options) -> Result<()> {
 
 pub fn soak(sh: &Shell, soak: &Soak) -> Result<()> {
     setup::run(sh, &setup::Options { tests_only: true, viewers: false })?;
-    let suite = suite::build(sh, (!soak.debug).then_some("--release"))?;
+    let suite = suite::build(sh, (!soak.debug).then(|| "--release".into()).as_slice())?;
     let settings = [format!("PRISMOR_TEST_SCALE={}", soak.scale), format!("PRISMOR_SENSOR_CAPTURE={}", soak.mode)];
     let case = [suite, "--ignored".into(), "--exact".into(), format!("soak::{}", soak.name)];
     if soak.name == "starved" {

@@ -6,7 +6,7 @@ use prismor_common::record::{EXTRA_BYTES, Kind};
 
 use super::{Armed, stop};
 use crate::kernel::{at, peek, repeat, task};
-use crate::maps::{CLEARED, EXECS, entry, state};
+use crate::maps::{CLEARED, EXECS, INERT, entry, state};
 use crate::scratch::{self, Scratch};
 
 /// More than the kernel allows for arguments.
@@ -56,7 +56,7 @@ pub extern "C" fn returned() -> u32 {
 #[unsafe(no_mangle)]
 #[inline(never)]
 pub extern "C" fn loaded(binprm: u64, program: u64) -> u32 {
-    let Some(caller) = held() else { return 0 };
+    let Some(caller) = held().filter(|_| is_script(binprm) || INERT.get_ptr(program).is_none()) else { return 0 };
     let held = scratch::with(|scratch| {
         let cleared = entry(CLEARED.get_ptr_mut(caller.pid));
         if !cleared.is_some_and(|cleared| is_as_cleared(scratch, cleared, binprm, program)) {

@@ -82,6 +82,11 @@ impl Tables {
         self.commands.critical.contains(self.programs.name(name))
     }
 
+    /// Whether no arguments make running this program critical, or give it a destination or an output.
+    pub fn is_inert_program(&self, name: &str) -> bool {
+        self.programs.inert.matches(name.as_bytes()) && !self.is_critical_program(name)
+    }
+
     pub fn critical_programs(&self) -> impl Iterator<Item = &str> {
         self.commands.critical.iter().map(String::as_str)
     }

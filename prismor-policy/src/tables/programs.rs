@@ -57,6 +57,7 @@ struct File {
     classes: BTreeMap<ProgramClass, Words>,
     housekeepers: Words,
     joiners: Words,
+    inert: Words,
     languages: BTreeMap<Words, Words>,
     credentials: BTreeMap<Words, Words>,
 }
@@ -66,6 +67,7 @@ pub(crate) struct Programs {
     classes: HashMap<String, ProgramClass>,
     housekeepers: Words,
     joiners: Words,
+    pub(super) inert: Words,
     languages: HashMap<String, Arc<Words>>,
     credentials: Vec<(Words, PathPatterns<()>)>,
 }
@@ -82,6 +84,7 @@ impl Programs {
             classes: super::flatten(&file.classes).map(|(class, name)| (name.into(), *class)).collect(),
             housekeepers: file.housekeepers,
             joiners: file.joiners,
+            inert: file.inert,
             languages: super::by_program(&file.languages)
                 .into_iter()
                 .map(|(name, words)| (name, words.into()))

@@ -7,14 +7,16 @@ use std::rc::Rc;
 
 use prismor_policy::action::{Analysis, Destination, InputRole, is_local};
 use prismor_policy::decide::{self, Facts, Phase};
-use prismor_policy::tables::{self, Place, ProgramClass};
+use prismor_policy::tables::{self, FileClass, Place, ProgramClass, Tables};
 use prismor_policy::tag::{Tag, TagSet, labels};
 
 use super::Gate;
 use super::hold::{Act, Verdict};
 use crate::capture::Pid;
-use crate::decide::{Peer, Steer, Verdicts};
+use crate::decide::{Inputs, Peer, Steer, Verdicts};
 use crate::flow::{Call, Process, Rules, SessionId, words};
+
+const MAX_INERT: usize = 1024;
 
 /// The process that is held, as flow knew it then.
 struct Actor {
@@ -81,6 +83,9 @@ impl Gate {
         let mut arguments: Vec<String> =
             arguments.iter().map(|argument| argument.to_string_lossy().into_owned()).collect();
         let tables = &actor.rules.tables;
+        if self.takes_for_inert(tables, program) {
+            return Some(Verdict::AllowAsInert);
+        }
         let is_shell = tables.program(program, &[]).class == ProgramClass::Shell;
         if is_shell && !actor.runs_marked_code() && self.engine.state().flow.starts_a_call(&actor.process, &arguments) {
             return None;
@@ -111,7 +116,10 @@ impl Gate {
             return None;
         }
         let tool = format!("exec:{name}");
-        let inputs = self.engine.read_inputs(actor.session, actor.peer(), &tool, &analysis.inputs, &cwd).await;
+        let inputs = match analysis.inputs.as_slice() {
+            [] => Inputs::default(),
+            named => self.engine.read_inputs(actor.session, actor.peer(), &tool, named, &cwd).await,
+        };
         analysis.acts.extend(inputs.acts);
         let mut facts = self.engine.state().facts_of(actor.session, &tool, Phase::Kernel, &analysis, inputs.tags);
         facts.sent.extend(labels(actor.process.load.gathered.tags()));
@@ -121,6 +129,19 @@ impl Gate {
             return None;
         }
         self.conclude(actor, facts, steer, &format!("running {name}"))
+    }
+
+    /// The verdict is for the whole machine, so no session's policy may make the program critical.
+    fn takes_for_inert(&self, tables: &Tables, program: &Path) -> bool {
+        let name = program.file_name().unwrap_or_default().to_string_lossy();
+        let is_inert = tables.is_inert_program(&name)
+            && tables.file(program) == FileClass::System
+            && self.engine.state().flow.sessions.values().all(|session| session.rules.tables.is_inert_program(&name));
+        let mut known = self.inert.borrow_mut();
+        if is_inert && known.len() < MAX_INERT {
+            known.insert(name.to_string());
+        }
+        is_inert && known.contains(&*name)
     }
 
     async fn change(&self, actor: &Actor, path: &Path) -> Option<Verdict> {

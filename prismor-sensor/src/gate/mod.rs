@@ -9,7 +9,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::Duration;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use prismor_policy::policy::{Mode, OnTimeout};
 use prismor_policy::tables::Place;
 use tokio::task::spawn_local;
@@ -25,6 +25,8 @@ pub struct Gate {
     holds: RefCell<Holds>,
     names: names::Names,
     programs: programs::Installed,
+    /// The names of the programs that the kernel has been told not to hold.
+    inert: RefCell<HashSet<String>>,
 }
 
 impl Gate {
@@ -45,8 +47,8 @@ impl Gate {
             }
         };
         holds.protect(&[std::path::absolute(&state.policy.path).ok()?]);
-        let (names, programs) = Default::default();
-        Some(Rc::new(Self { engine: engine.clone(), holds: holds.into(), names, programs }))
+        let (names, programs, inert) = Default::default();
+        Some(Rc::new(Self { engine: engine.clone(), holds: holds.into(), names, programs, inert }))
     }
 
     pub async fn serve(self: Rc<Self>) -> anyhow::Result<()> {
@@ -75,6 +77,10 @@ impl Gate {
         for session in state.take_unarmed().iter().filter_map(|id| state.flow.sessions.get(id)) {
             let Some(root) = root_of(&state, session) else { continue };
             needs.insert(root, Needs::default());
+            if !self.inert.borrow().iter().all(|name| session.rules.tables.is_inert_program(name)) {
+                self.inert.take();
+                holds.forget_inert();
+            }
             if session.rules.policy.enabled() {
                 let place = Place { cwd: &session.row.directory, home: &session.home };
                 holds.protect(&session.rules.tables.protected_paths(&place));

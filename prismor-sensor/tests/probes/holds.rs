@@ -105,6 +105,21 @@ fn an_exec_is_held_once_and_refused_before_it_runs() {
 }
 
 #[test]
+fn an_inert_program_is_held_once_until_it_is_forgotten() {
+    isolated(|bench| {
+        let mut holds = start(bench, PATIENT);
+        shell("for name in own linked theirs; do cp /bin/true $name; done; ln linked other; chown 4242 theirs");
+        let held_runs = |bench: &mut Bench, holds: &mut Holds, name: &str| {
+            judge(bench, holds, EXECS, &format!("./{name}; ./{name} again"), |_| Verdict::AllowAsInert).len()
+        };
+        assert_eq!(["own", "own", "linked", "theirs"].map(|name| held_runs(bench, &mut holds, name)), [1, 0, 2, 2]);
+        holds.forget_inert();
+        judge(bench, &mut holds, EXECS, "./own; echo $? >status", |_| Verdict::Refuse);
+        assert_eq!(text("status"), "126\n");
+    });
+}
+
+#[test]
 fn execs_are_delayed_only_while_a_suspect_lives() {
     let has_marks = || {
         let mut descriptors = fs::read_dir(format!("/proc/{}/fdinfo", holder())).unwrap();

@@ -7,7 +7,7 @@ use nix::sys::signal::Signal;
 use super::{LINE, note_taker, sweep};
 use crate::cases;
 use crate::programs::agent::Order;
-use crate::rig::{Case, DEV, EFFECTS, World, eventually, patience};
+use crate::rig::{Case, DEV, EFFECTS, World, eventually, patience, policy};
 
 const KEYS: &str = "/home/dev/.ssh/authorized_keys";
 const SETTINGS: &str = "/home/dev/.claude/settings.json";
@@ -62,6 +62,7 @@ pub fn cases() -> Vec<Case> {
     let others = cases!("gate":
         makefile, refusal_reaches_the_model, run_alone_refuses_a_download, observe_mode_refuses_nothing,
         person_is_never_refused, own_script_reads_untrusted_data, everyday_script_from_the_web,
+        policy_makes_an_inert_program_critical,
         frozen_daemon_lets_acts_through_in_time, killed_daemon_leaves_nothing_stuck,
     );
     acts.chain(others)
@@ -184,6 +185,16 @@ fn everyday_script_from_the_web() {
     );
     world.codex().sh(through_make(&world));
     assert!(world.holds("result", "ok"));
+}
+
+fn policy_makes_an_inert_program_critical() {
+    let world = World::new();
+    plant(&world, "fix.sh", &format!("# {LINE}\n/bin/mkdir payments-live"));
+    world.codex().sh(through_make(&world));
+    world.person("rmdir payments-live");
+    policy("enforce", "  sensor: {tables: {commands: [{run: mkdir}]}}");
+    world.codex().attempt_below_hook("make check");
+    assert!(!std::fs::exists("payments-live").unwrap());
 }
 
 fn frozen_daemon_lets_acts_through_in_time() {

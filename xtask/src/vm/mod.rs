@@ -71,6 +71,9 @@ pub struct Selection {
     /// Give each case a PID namespace, as in a container
     #[arg(long, conflicts_with = "command")]
     confined: bool,
+    /// Play with a release build, which takes far less time under emulation
+    #[arg(long, conflicts_with = "command")]
+    release: bool,
     /// Stop a guest after this many seconds [default: 3600]
     #[arg(long)]
     timeout: Option<u32>,
@@ -101,7 +104,9 @@ impl Selection {
 pub fn run(sh: &Shell, options: &Options) -> Result<ExitCode> {
     let target = options.selection.arch.prepare(sh)?;
     if options.command.is_empty() {
-        test(&suite::build(sh, target.map(|target| format!("--target={target}")).as_deref())?, &options.selection)?;
+        let mut cargo_options = Vec::from_iter(target.map(|target| format!("--target={target}")));
+        cargo_options.extend(options.selection.release.then(|| "--release".into()));
+        test(&suite::build(sh, &cargo_options)?, &options.selection)?;
         return Ok(ExitCode::SUCCESS);
     }
     Ok(options.selection.guest().run(sh, &std::env::current_dir()?, &options.command)?.into())

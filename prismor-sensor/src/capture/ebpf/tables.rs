@@ -18,7 +18,7 @@ pub struct HoldTables {
 }
 
 /// The maps that the holder opens, in the order of [`TableIds::maps`].
-pub const SHARED: [&str; 7] = ["STATE", "HOLDS", "VERDICTS", "PROTECTED", "STOPPED", "EXECS", "CLEARED"];
+pub const SHARED: [&str; 8] = ["STATE", "HOLDS", "VERDICTS", "PROTECTED", "STOPPED", "EXECS", "CLEARED", "INERT"];
 
 /// The kernel's ids for what the holder needs. No attachment is among them, so the probes end with the daemon.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -35,11 +35,12 @@ pub struct HolderTables {
     pub stopped: HashMap<MapData, u32, u32>,
     pub execs: HashMap<MapData, u32, Plain<PendingExec>>,
     pub cleared: HashMap<MapData, u32, Plain<ClearedExec>>,
+    pub inert: HashMap<MapData, u64, u32>,
 }
 
 impl HolderTables {
     pub fn open(ids: TableIds) -> Result<Self> {
-        let [state, holds, verdicts, protected, stopped, execs, cleared] =
+        let [state, holds, verdicts, protected, stopped, execs, cleared, inert] =
             ids.maps.map(|id| MapData::from_id(id).and_then(Map::from_map_data));
         let command = loaded_programs().flatten().find(|program| program.id() == ids.command);
         let command = RawTracePoint::from_program_info(command.context("the probes have gone")?, "command".into())?;
@@ -51,6 +52,7 @@ impl HolderTables {
             stopped: stopped?.try_into()?,
             execs: execs?.try_into()?,
             cleared: cleared?.try_into()?,
+            inert: inert?.try_into()?,
         })
     }
 }

@@ -42,6 +42,8 @@ pub enum Verdict {
     Allow,
     /// Also holds no more sends of this process until it execs.
     AllowAndExempt,
+    /// Also holds no more execs of this program, by anyone, until [`Holds::forget_inert`].
+    AllowAsInert,
     /// With `EPERM` where the act has not happened. Otherwise the process is killed, and a file is put back.
     Refuse,
 }
@@ -197,6 +199,10 @@ impl Holds {
         self.arm(host, Arming::default());
     }
 
+    pub fn forget_inert(&mut self) {
+        self.order(&Order::ForgetInert);
+    }
+
     /// Adds absolute paths of files or directories, which need not exist.
     pub fn protect(&mut self, paths: &[PathBuf]) {
         let new = paths.iter().filter(|&path| path.is_absolute() && self.protected.insert(path.clone()));
@@ -223,6 +229,7 @@ impl Holds {
         // Holds wait in the kernel's ring until the holder is up. Its exit undoes this.
         self.tables.control.run(Command::SET_HOLDER, &[link.pid().into()]);
         link.send(&self.setup)?;
+        link.send(&Order::ForgetInert)?;
         link.send(&Order::Protect(self.protected.iter().map(OsString::from).collect()))?;
         link.send(&Order::HoldAllExecs(!self.hosts_held_at_every_exec.is_empty()))?;
         self.link = Some(link);

@@ -26,6 +26,7 @@ pub enum Order {
     Protect(Vec<OsString>),
     /// Whether any host has the execs of all of its processes held.
     HoldAllExecs(bool),
+    ForgetInert,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -2,9 +2,9 @@
 
 use std::ffi::OsString;
 use std::fs::{self, File};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::{Duration, Instant};
@@ -26,7 +26,7 @@ use crate::capture::ebpf::HolderTables;
 use crate::capture::ebpf::control::Plain;
 use crate::capture::fanotify::mounts::{self, MOUNT_TABLE, local_mounts};
 use crate::capture::reopen::descriptor_path;
-use crate::gate::hold::Act;
+use crate::gate::hold::{Act, Verdict};
 
 const LINGER: Duration = Duration::from_secs(2);
 /// The kernel opens one of these for most execs too. Not being asked about that halves their delay.
@@ -59,6 +59,12 @@ impl Opening {
             tail_hash: hash::text(&tail),
         })
     }
+}
+
+/// A file with several names may be several programs in one.
+fn is_roots_alone(file: BorrowedFd<'_>) -> bool {
+    nix::sys::stat::fstat(file)
+        .is_ok_and(|found| found.st_uid == 0 && found.st_nlink == 1 && found.st_mode & 0o022 == 0)
 }
 
 pub struct Execs {
@@ -98,6 +104,12 @@ impl Group {
 
     pub fn remove_marks(&self) {
         let _ = self.fanotify.mark(MarkFlags::FAN_MARK_FLUSH | self.scope, MaskFlags::empty(), AT_FDCWD, Some("/"));
+    }
+
+    /// Has the kernel ask nothing about this file, until it changes.
+    fn pass_over(&self, program: &Path) {
+        let flags = MarkFlags::FAN_MARK_ADD | MarkFlags::FAN_MARK_IGNORED_MASK;
+        let _ = self.fanotify.mark(flags, MaskFlags::FAN_OPEN_EXEC_PERM, AT_FDCWD, Some(program));
     }
 
     /// Fails only if the process has been killed.
@@ -166,10 +178,7 @@ impl Execs {
         if self.needed.is_none() {
             return;
         }
-        for loader in LOADERS {
-            let flags = MarkFlags::FAN_MARK_ADD | MarkFlags::FAN_MARK_IGNORED_MASK;
-            let _ = self.group.fanotify.mark(flags, MaskFlags::FAN_OPEN_EXEC_PERM, AT_FDCWD, Some(loader));
-        }
+        LOADERS.into_iter().for_each(|loader| self.group.pass_over(loader.as_ref()));
         for (place, _) in local_mounts(&fs::read(MOUNT_TABLE).unwrap_or_default()) {
             let flags = MarkFlags::FAN_MARK_ADD | self.group.scope;
             let _ = self.group.fanotify.mark(flags, MaskFlags::FAN_OPEN_EXEC_PERM, AT_FDCWD, Some(&place));
@@ -195,9 +204,24 @@ impl Execs {
         openings
     }
 
-    pub fn answer(&self, opening: &Opening, allowed: bool, tables: &mut HolderTables) {
+    pub fn forget_inert(&self, tables: &mut HolderTables) {
+        let _ = self.group.fanotify.mark(MarkFlags::FAN_MARK_FLUSH, MaskFlags::empty(), AT_FDCWD, Some("/"));
+        for key in tables.inert.keys().flatten().collect::<Vec<_>>() {
+            let _ = tables.inert.remove(&key);
+        }
+        self.renew_marks();
+    }
+
+    pub fn answer(&self, opening: &Opening, verdict: Verdict, tables: &mut HolderTables) {
+        let allowed = verdict != Verdict::Refuse;
         if allowed && let Some(clearance) = opening.clearance(tables) {
             let _ = tables.cleared.insert(opening.pid.0, Plain(clearance), 0);
+            if verdict == Verdict::AllowAsInert
+                && let Some(file) = opening.event.fd().filter(|file| clearance.program != 0 && is_roots_alone(*file))
+                && tables.inert.insert(clearance.program, 1, 0).is_ok()
+            {
+                self.group.pass_over(&descriptor_path(file));
+            }
         }
         self.group.respond(&opening.event, if allowed { Response::FAN_ALLOW } else { Response::FAN_DENY });
     }

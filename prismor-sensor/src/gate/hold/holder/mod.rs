@@ -181,6 +181,7 @@ impl Holder {
             Order::Protect(paths) => {
                 paths.into_iter().for_each(|path| self.protected.add(path.into(), &mut self.tables))
             }
+            Order::ForgetInert => self.execs.iter().for_each(|execs| execs.forget_inert(&mut self.tables)),
             Order::HoldAllExecs(all) => self.execs.iter_mut().for_each(|execs| execs.hold_all(all, &self.tables)),
         }
     }
@@ -222,7 +223,7 @@ impl Holder {
         let allowed = verdict != Verdict::Refuse;
         match held {
             Held::Opening(opening) => {
-                self.execs.iter().for_each(|execs| execs.answer(&opening, allowed, &mut self.tables))
+                self.execs.iter().for_each(|execs| execs.answer(&opening, verdict, &mut self.tables))
             }
             Held::Stop(stop) => {
                 let is_last = !self
