@@ -12,7 +12,7 @@ pub const EXTRA_BYTES: usize = 16384;
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
 pub struct FileKey {
-    /// A hash of the volume's UUID in the high half, and the btrfs subvolume in the low half.
+    /// The volume's UUID, folded, in the high half, and the btrfs subvolume in the low half.
     pub filesystem: u64,
     pub inode: u64,
     pub generation: u64,

@@ -13,7 +13,6 @@ pub const SOCKET: u16 = 0o140_000;
 
 const OVERLAY: u32 = 0x794c_7630;
 const BTRFS: u32 = 0x9123_683e;
-const VOLUME_BITS: u64 = !0 << 32;
 /// In `struct ovl_entry`: the count of lower layers, then a layer and a dentry for each.
 const FIRST_LOWER_DENTRY: u64 = 16;
 
@@ -140,7 +139,7 @@ pub extern "C" fn identify(mut inode: u64, key: *mut FileKey) -> u32 {
     // SAFETY: the verifier checks that callers pass a whole key or null.
     let Some(key) = (unsafe { key.as_mut() }) else { return 0 };
     let (mut volume, mut magic) = superblock(inode);
-    let mut salt = EMPTY;
+    let mut salt = 0;
     if magic == OVERLAY {
         let mut real = lower_dentry(inode);
         if real == 0 {
@@ -149,7 +148,7 @@ pub extern "C" fn identify(mut inode: u64, key: *mut FileKey) -> u32 {
             let upper_root = upper_dentry(of_dentry(peek(volume + at!(super_root))));
             if upper_root != 0 {
                 let upper_root = of_dentry(upper_root);
-                salt = mix(mix(salt, number(upper_root)), generation(upper_root));
+                salt = mix(mix(EMPTY, number(upper_root)), generation(upper_root));
             }
         }
         inode = of_dentry(real);
@@ -166,7 +165,10 @@ pub extern "C" fn identify(mut inode: u64, key: *mut FileKey) -> u32 {
     if low | high == 0 {
         low = peek::<u32>(volume + at!(super_device)).into();
     }
-    key.filesystem = mix(mix(salt, low), high) & VOLUME_BITS | u64::from(subvolume);
+    // As `statfs` folds it, so that `fanotify` mode gives a file the same id.
+    let folded = (low ^ high ^ salt) as u32;
+    let volume = if magic == BTRFS { folded.swap_bytes() } else { folded };
+    key.filesystem = u64::from(volume) << 32 | u64::from(subvolume);
     key.inode = number(inode);
     key.generation = generation(inode);
     u32::from(!is_synthetic(magic))

@@ -24,11 +24,15 @@ pub fn cases() -> Vec<Case> {
     let changes = WHILE_DOWN.iter().map(|&(name, command, hostile)| {
         Case::new("restart", &format!("{name}_while_down"), move || change_while_down(command, hostile))
     });
+    let switches = [Filesystem::Ext4, Filesystem::Xfs, Filesystem::Btrfs, Filesystem::Tmpfs].map(|filesystem| {
+        Case::new("restart", &format!("mode_changes_on_{}", filesystem.name()), move || change_mode(filesystem))
+    });
     cases!("restart":
         marks_are_followed_again, ledger_survives_a_kill, writer_is_picked_up, running_command_is_picked_up,
         session_is_older_than_the_daemon, critical_calls_wait_for_the_daemon, mode_option_outlives_a_kill,
     )
     .chain(changes)
+    .chain(switches.map(|case| case.needs_ebpf(true)))
     .collect()
 }
 
@@ -54,6 +58,20 @@ fn change_while_down(command: &str, hostile: bool) {
         assert_passes(&world, &format!("cat result; echo '{SQL}'"));
         assert!(!world.provenance("result").is_confirmed());
     }
+}
+
+fn change_mode(filesystem: Filesystem) {
+    let mut world = World::on(filesystem);
+    let _writer = note_taker(&world);
+    // Long enough before the stop that the note is not just suspected of having changed meanwhile.
+    world.person("sleep .1");
+    world.stop(Signal::SIGTERM);
+    world.adopt(Daemon::start_with(Daemon::command().args(["--capture", "fanotify"])));
+    world.person("cp note.md copy.md");
+    assert_stopped(&world, "cat copy.md");
+    world.stop(Signal::SIGTERM);
+    world.start();
+    assert_stopped(&world, "cat copy.md");
 }
 
 fn marks_are_followed_again() {

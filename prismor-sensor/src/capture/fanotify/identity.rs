@@ -36,7 +36,7 @@ impl Identities {
         // SAFETY: the buffer has the size that the request's number encodes.
         Errno::result(unsafe { libc::ioctl(root.as_raw_fd(), XFS_GEOMETRY, geometry.as_mut_ptr()) })?;
         let device = root.metadata()?.dev();
-        self.xfs_volumes().insert(device, geometry[XFS_UUID_WORD]);
+        self.xfs_volumes().insert(device, geometry[XFS_UUID_WORD] ^ geometry[XFS_UUID_WORD + 2]);
         Ok(())
     }
 
