@@ -1,4 +1,4 @@
-//! Changes to marks that no process made: a person's trust, labels handed back, and retention.
+//! Changes to marks that no process made: a person's trust, labels handed back, the census, and retention.
 
 use super::{ArtifactId, Doubt, FileRef, Flow, Mark};
 use crate::capture::{Capture, FileId, ObjectId};
@@ -13,6 +13,13 @@ impl Flow {
         (artifact.row.updated, artifact.doubt) = (self.now, Doubt::Never);
         artifact.content_changed();
         Some((artifact.row.id, before))
+    }
+
+    /// A search found the file nowhere. One that moved meanwhile may have dodged it.
+    pub fn found_gone(&mut self, file: &FileRef) {
+        if self.artifact(file.id).is_some_and(|artifact| artifact.row.path == file.path) {
+            self.unlink(file.id);
+        }
     }
 
     /// The store has dropped this file. Call only when it has the whole journal.

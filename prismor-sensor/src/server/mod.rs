@@ -1,5 +1,6 @@
 //! The daemon: its socket, its background work, and its start and end.
 
+mod census;
 mod connection;
 mod limits;
 mod listener;

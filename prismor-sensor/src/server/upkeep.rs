@@ -9,7 +9,7 @@ use anyhow::Result;
 use tokio::task::{JoinSet, spawn_blocking, yield_now};
 use tokio::time::{sleep, timeout};
 
-use super::{Daemon, Settings, metrics};
+use super::{Daemon, Settings, census, metrics};
 use crate::decide::Trouble;
 use crate::flow::now;
 use crate::readiness::Readiness;
@@ -33,6 +33,7 @@ pub(super) fn start(daemon: &Rc<Daemon>, settings: &Settings, tasks: &mut JoinSe
     tasks.spawn_local(sync(daemon.clone()));
     tasks.spawn_local(sweep(daemon.clone(), settings.metrics_file.clone()));
     tasks.spawn_local(prune(daemon.clone()));
+    tasks.spawn_local(census::take(daemon.clone()));
 }
 
 async fn drain(daemon: Rc<Daemon>) -> Result<()> {

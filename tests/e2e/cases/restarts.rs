@@ -5,7 +5,7 @@ use nix::sys::signal::Signal;
 use super::{LINE, SQL, assert_passes, assert_stopped, misled, note_taker, own_statement};
 use crate::cases;
 use crate::programs::agent::{Order, Outcome};
-use crate::rig::{Case, Daemon, Filesystem, World};
+use crate::rig::{Case, Daemon, Filesystem, World, eventually};
 
 /// What a person does while the daemon is down, and whether `result` then holds the page's text.
 const WHILE_DOWN: &[(&str, &str, bool)] = &[
@@ -30,6 +30,7 @@ pub fn cases() -> Vec<Case> {
     cases!("restart":
         marks_are_followed_again, ledger_survives_a_kill, writer_is_picked_up, running_command_is_picked_up,
         session_is_older_than_the_daemon, critical_calls_wait_for_the_daemon, mode_option_outlives_a_kill,
+        files_deleted_while_down_leave_the_count,
     )
     .chain(changes)
     .chain(switches.map(|case| case.needs_ebpf(true)))
@@ -80,6 +81,20 @@ fn marks_are_followed_again() {
     restart(&mut world);
     world.person("sed s/draft/final/ note.md >edited.md");
     assert_stopped(&world, "cat edited.md");
+}
+
+fn files_deleted_while_down_leave_the_count() {
+    let mut world = World::new();
+    let _writer = note_taker(&world);
+    world.person("mkdir a; for name in one two /tmp/three a/kept; do cp note.md $name; done");
+    world.assert_confirmed("a/kept");
+    world.stop(Signal::SIGTERM);
+    world.person("rm one two /tmp/three; mv a b");
+    world.start();
+    world.person("cat note.md");
+    eventually("only the files that exist are counted", || world.daemon().count("/marked_objects") == 2);
+    world.person("cp b/kept copy.md");
+    assert_stopped(&world, "cat copy.md");
 }
 
 fn ledger_survives_a_kill() {

@@ -42,6 +42,11 @@ fn find(files: &dyn Files, id: FileId, path: &Path, seen_by: Option<Pid>) -> io:
     }
 }
 
+/// Whether the file surely exists no more. Nothing is opened.
+pub fn is_gone(files: &dyn Files, id: FileId, path: &Path, seen_by: Option<Pid>) -> bool {
+    find(files, id, path, seen_by).is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
+}
+
 pub fn open(files: &dyn Files, id: FileId, path: &Path, seen_by: Option<Pid>) -> io::Result<File> {
     let found = find(files, id, path, seen_by)?;
     if !found.metadata()?.is_file() {

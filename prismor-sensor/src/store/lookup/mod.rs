@@ -73,6 +73,19 @@ impl Store {
         Ok(())
     }
 
+    /// Some of the marked files that follow a row, and the row to go on from if there may be more.
+    pub fn marked_files(db: &Connection, after: ArtifactId) -> Result<(Vec<FileId>, Option<ArtifactId>)> {
+        const ROWS: i64 = 32_768;
+        const FILES: usize = 128;
+        let sql = "SELECT id, filesystem, inode, generation FROM artifacts
+                   WHERE id > ?1 AND id <= ?1 + ?2 AND mark != 0 AND NOT gone ORDER BY id LIMIT ?3";
+        let found = all(db, sql, [after.0, ROWS, FILES as i64], |row| Ok((row.get(0)?, file_at(row, 1)?)))?;
+        let reached = found.get(FILES - 1).map_or(after.0 + ROWS, |(id, _)| *id);
+        let sql = "SELECT id - 1 FROM artifacts WHERE id > ? ORDER BY id LIMIT 1";
+        let next = one(db, sql, [reached], |row| row.get(0).map(ArtifactId))?;
+        Ok((found.into_iter().map(|(_, file)| file).collect(), next))
+    }
+
     pub fn live_sessions(&self) -> Result<Vec<SessionRow>> {
         all(
             &self.db,

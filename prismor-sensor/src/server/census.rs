@@ -1,0 +1,60 @@
+//! Finds the marked files whose deletion capture did not see, so that they do not add up.
+
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use tokio::task::spawn_blocking;
+use tokio::time::sleep;
+
+use super::Daemon;
+use crate::capture::{FileId, reopen};
+use crate::decide::{Engine, Lane};
+use crate::flow::{ArtifactId, FileRef};
+use crate::store::{self, Store};
+
+const STEP_EVERY: Duration = Duration::from_secs(5);
+const LONGEST_SEARCH: Duration = Duration::from_millis(50);
+
+/// Goes round the store a part at a time, for as long as files are being written.
+pub(super) async fn take(daemon: Rc<Daemon>) -> Result<()> {
+    let (mut after, mut edges) = (None::<ArtifactId>, 0);
+    loop {
+        sleep(STEP_EVERY).await;
+        let (path, latest) = {
+            let state = daemon.engine.state();
+            (state.store.path().to_owned(), state.flow.edges)
+        };
+        if std::mem::replace(&mut edges, latest) == latest {
+            continue;
+        }
+        let part = spawn_blocking(move || Store::marked_files(&store::reader(&path)?, after.unwrap_or_default()));
+        let mut files;
+        (files, after) = part.await?.unwrap_or_default();
+        files.sort_by_key(|file| file.filesystem);
+        for files in files.chunk_by(|one, other| one.filesystem == other.filesystem) {
+            check(&daemon.engine, files).await;
+        }
+    }
+}
+
+/// The files must be on one filesystem.
+async fn check(engine: &Engine, ids: &[FileId]) {
+    let mut sought: Vec<FileRef> = {
+        let flow = &mut engine.state().flow;
+        ids.iter().filter_map(|id| Some(flow.artifact(*id)?.file())).collect()
+    };
+    let (Some(first), files) = (ids.first(), engine.files.clone()) else { return };
+    let search = move || {
+        // One file can take a search of a whole tmpfs, and an overdue job would hold up those that answers wait for.
+        let began = Instant::now();
+        sought.retain(|file| {
+            began.elapsed() < LONGEST_SEARCH && reopen::is_gone(&*files, file.id, &file.path, file.seen_by)
+        });
+        sought
+    };
+    let gone = engine.workers.run(Lane::Filesystem(first.filesystem), search).await.unwrap_or_default();
+    let mut state = engine.state();
+    state.drain();
+    gone.iter().for_each(|file| state.flow.found_gone(file));
+}
