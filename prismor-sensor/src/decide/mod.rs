@@ -19,7 +19,9 @@ use std::cell::{RefCell, RefMut};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use foldhash::HashSet;
 use prismor_policy::phrase::PhraseKey;
+use tokio::sync::Notify;
 
 pub use self::book::{Judged, Verdicts};
 pub use self::influence::Steer;
@@ -39,12 +41,14 @@ pub struct Engine {
     pub workers: Workers,
     pub files: Arc<dyn Files>,
     pub key: PhraseKey,
+    /// The files that a worker is reading, and the news that one has finished.
+    looks: (RefCell<HashSet<FileId>>, Notify),
 }
 
 impl Engine {
     pub fn new(state: State) -> Self {
         let (files, key) = (state.capture.files(), state.flow.key.clone());
-        Self { state: RefCell::new(state), workers: Workers::default(), files, key }
+        Self { state: RefCell::new(state), workers: Workers::default(), files, key, looks: Default::default() }
     }
 
     /// Never hold this across an `await`; clippy checks that.
@@ -54,14 +58,20 @@ impl Engine {
 
     /// Looks at files until they are settled or the time is up.
     pub async fn settle(&self, files: impl IntoIterator<Item = FileId>, patience: Duration) {
-        let started = Instant::now();
+        let (started, (reading, finished)) = (Instant::now(), &self.looks);
         for file in files.into_iter().take_while(|_| started.elapsed() < patience) {
+            while reading.borrow().contains(&file) {
+                finished.notified().await;
+            }
             let Some(look) = self.state().flow.look_at(file).map(Arc::new) else { continue };
+            reading.borrow_mut().insert(file);
             let (files, key, job) = (self.files.clone(), self.key.clone(), look.clone());
             let seen = self
                 .workers
                 .run(Lane::Filesystem(file.filesystem), move || content::examine(&*files, &key, &job))
                 .await;
+            reading.borrow_mut().remove(&file);
+            finished.notify_waiters();
             let mut state = self.state();
             // A write during the look must be known before its result is believed.
             state.drain();
