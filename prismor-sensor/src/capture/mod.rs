@@ -50,6 +50,10 @@ pub trait Capture {
     /// Nothing is followed or watched, so stop slowing the machine until something is.
     fn rest(&mut self) {}
     fn losses(&self) -> Losses;
+    /// Whether what was lost while the daemon was frozen is counted only some time after it has thawed.
+    fn counts_losses_late(&self) -> bool {
+        false
+    }
     fn files(&self) -> Arc<dyn Files>;
     /// What the gate needs to hold an act. Only the eBPF modes have it, and they give it once.
     fn take_hold_tables(&mut self) -> Option<HoldTables> {

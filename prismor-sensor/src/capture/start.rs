@@ -2,7 +2,7 @@
 
 use std::io;
 
-use super::{Capture, Mode, ebpf};
+use super::{Capture, Mode, ebpf, fanotify};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Options {
@@ -37,6 +37,12 @@ pub fn start(options: Options) -> Result<Box<dyn Capture>, CaptureError> {
     if !nix::unistd::geteuid().is_root() {
         return Err(CaptureError::NotRoot);
     }
-    let modes = options.mode.as_ref().map_or(&BEST_FIRST[..], std::slice::from_ref);
-    super::fanotify::behind(options, || ebpf::start(modes, options.ring_bytes))
+    match options.mode {
+        Some(Mode::Fanotify) => fanotify::start(options.ring_bytes),
+        Some(mode) => ebpf::start(&[mode], options.ring_bytes),
+        None => ebpf::start(&BEST_FIRST, options.ring_bytes).or_else(|cause| {
+            tracing::warn!("{cause}; falling back to fanotify, which sees files only");
+            fanotify::start(options.ring_bytes)
+        }),
+    }
 }

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::hash::BuildHasher;
 use std::io;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -15,6 +15,7 @@ use rustix::io::Errno;
 
 use super::Lane;
 use crate::capture::Pid;
+use crate::capture::reopen::descriptor_path;
 use crate::flow::{SECOND, Stamp};
 
 /// The process at the other end of the socket, or one that is held at the gate.
@@ -77,7 +78,12 @@ impl View {
             return Err(io::Error::new(io::ErrorKind::InvalidInput, "it is not a regular file"));
         }
         self.as_user(|| {
-            Ok(open(&link_to(&found), OFlag::O_RDONLY | OFlag::O_NONBLOCK | OFlag::O_CLOEXEC, Mode::empty())?.into())
+            Ok(open(
+                &descriptor_path(found.as_fd()),
+                OFlag::O_RDONLY | OFlag::O_NONBLOCK | OFlag::O_CLOEXEC,
+                Mode::empty(),
+            )?
+            .into())
         })
     }
 
@@ -117,13 +123,9 @@ impl View {
     }
 }
 
-fn link_to(file: &File) -> PathBuf {
-    format!("/proc/self/fd/{}", file.as_raw_fd()).into()
-}
-
 /// The name of an open file, with every link followed.
 pub fn real_path(file: &File) -> io::Result<PathBuf> {
-    link_to(file).read_link()
+    descriptor_path(file.as_fd()).read_link()
 }
 
 /// libc's `setgroups` would change every thread's.

@@ -2,6 +2,7 @@
 //! [`Look`] and is told what was seen.
 
 mod artifact;
+mod channel;
 mod clearing;
 pub mod content;
 mod host;
@@ -19,6 +20,7 @@ mod scope;
 mod session;
 mod settle;
 mod sweep;
+mod waiting;
 mod write;
 
 use std::rc::Rc;
@@ -43,7 +45,7 @@ pub use self::record::*;
 pub use self::scope::{Call, Command, Scope, SharedScope, Trail, words};
 pub use self::session::{Exposure, Session, SessionKey};
 pub use self::settle::Look;
-use crate::capture::{Capture, Change, ChannelId, Event, FileId, Follow, Losses, Mode, Object, ObjectId, Pid};
+use crate::capture::{Capture, Change, ChannelId, Event, FileId, Follow, Losses, Object, ObjectId, Pid};
 
 /// Channels have no end that capture reports, so the least recently used are forgotten.
 const CHANNELS: usize = 16_384;
@@ -94,9 +96,9 @@ pub struct Flow {
     own_program: Option<FileId>,
     session_ids: HashMap<SessionKey, SessionId>,
     artifacts: Artifacts,
-    channels: LruCache<ChannelId, write::Channel, RandomState>,
+    channels: LruCache<ChannelId, channel::Channel, RandomState>,
     sockets: LruCache<ChannelId, network::Yield, RandomState>,
-    unsettled: LinkedHashMap<FileId, settle::Waiting, RandomState>,
+    unsettled: LinkedHashMap<FileId, waiting::Waiting, RandomState>,
     /// The second, and how many files were settled in it with nobody asking.
     eager_looks: (Time, usize),
     gaps: Vec<Gap>,
@@ -172,8 +174,7 @@ impl Flow {
         capture.drain(&mut |event| self.observe(event));
         let losses = capture.losses();
         if std::mem::replace(&mut self.losses, losses) != losses {
-            // fanotify's watchdog tells of what it let through only some time after the daemon has thawed.
-            let is_late = capture.mode() == Mode::Fanotify && self.now - self.last_stall.finish < STALL;
+            let is_late = capture.counts_losses_late() && self.now - self.last_stall.finish < STALL;
             self.lose(Gap { start: if is_late { self.last_stall.start } else { since }, finish: now() });
         }
     }

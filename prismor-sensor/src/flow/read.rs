@@ -5,14 +5,15 @@ use std::path::Path;
 use prismor_policy::tables::{FileClass, ProgramClass};
 use prismor_policy::tag::{Tag, TagSet};
 
+use super::channel::output_channel;
 use super::session::Arrival;
 use super::{
-    Cause, CleanRead, Doubt, EdgeKind, EdgeRow, Evidence, FileRef, Flow, Load, Mark, OriginId, Process, Record, Role,
+    Cause, CleanRead, Doubt, EdgeKind, EdgeRow, Evidence, FileRef, Flow, Mark, OriginId, Process, Record, Role,
     SessionId, Stamp,
 };
-use crate::capture::{ChannelId, File, Pid};
+use crate::capture::File;
 
-const MAX_CODE: usize = 32;
+pub(super) const MAX_CODE: usize = 32;
 const MAX_OPENED: usize = 1024;
 const MAX_ARRIVALS: usize = 64;
 
@@ -238,7 +239,7 @@ impl Flow {
         reading: &Reading,
     ) {
         if class == FileClass::AgentRuntime {
-            return self.read_channel_at_host(host, super::write::output_channel(file.id));
+            return self.read_channel_at_host(host, output_channel(file.id));
         }
         let origins = reading.mark.origins_only();
         for id in sessions {
@@ -258,57 +259,4 @@ impl Flow {
             self.sessions.entry(*session).and_modify(|session| _ = session.loaded.add(&process.load.gathered));
         }
     }
-
-    pub(super) fn read_channel(&mut self, process: &mut Process, id: ChannelId) {
-        if matches!(process.role, Role::Host) {
-            return self.read_channel_at_host(process, id);
-        }
-        let Some(channel) = self.channels.get(&id) else { return self.read_proxy(process) };
-        let is_printing_to_parent =
-            |host: Pid| self.hosts.get(&host).is_some_and(|host| host.ancestors.contains(&process.pid));
-        if matches!(process.role, Role::Outsider)
-            && channel.from_agent
-            && channel.host.is_some_and(is_printing_to_parent)
-        {
-            return;
-        }
-        process.load.merge(&channel.load);
-        let runs_input =
-            runs_its_input(process) || (process.runs_a_download && process.program.class == ProgramClass::Shell);
-        if runs_input && process.scope().is_some() {
-            process.piped_code = process.piped_code.or(channel.load.whole.first().copied());
-            process.code.extend(channel.load.causes.iter().take(MAX_CODE.saturating_sub(process.code.len())).cloned());
-        }
-        self.leave_trail(process, &self.sessions_of(process));
-    }
-
-    fn read_channel_at_host(&mut self, host: &Process, id: ChannelId) {
-        // What comes from outside every session is the host's own traffic, with its model or its terminal.
-        let Some(channel) = self.channels.get(&id).filter(|channel| channel.host.is_some()) else { return };
-        let (load, call) = (channel.load.clone(), channel.call.clone().filter(|_| channel.host == Some(host.pid)));
-        let sessions = call.as_ref().map_or_else(|| self.active_sessions(host.pid), |call| vec![call.session]);
-        for id in sessions {
-            self.hold(id, &load.gathered.origins_only());
-            let Some(session) = self.sessions.get_mut(&id) else { continue };
-            match &call {
-                Some(call) if session.calls.iter().any(|open| open.id == call.id) => {
-                    call.trail.borrow_mut().output.get_or_insert_default().merge(&load);
-                }
-                // A background command, whose output a later call collects.
-                Some(_) => session.inbox.merge(&load),
-                None => session.inbox.merge(&Load { whole: Vec::new(), ..load.clone() }),
-            }
-        }
-    }
-}
-
-/// A shell or interpreter that was given no program takes it from its input, as in `curl … | sh`.
-fn runs_its_input(process: &Process) -> bool {
-    let mut options = process.arguments.iter().skip(1).map(String::as_str);
-    let names_input = |option: &str| option == "-" || (process.program.class == ProgramClass::Shell && option == "-s");
-    let is_plain = |option: &str| {
-        option.starts_with('-') && (process.program.class != ProgramClass::Shell || !option.contains('c'))
-    };
-    matches!(process.program.class, ProgramClass::Shell | ProgramClass::Interpreter)
-        && options.find(|option| names_input(option) || !is_plain(option)).is_none_or(names_input)
 }

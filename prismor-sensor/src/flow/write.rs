@@ -1,61 +1,19 @@
 //! What a write, a truncation, a rename or an unlink does to a mark.
 
-use std::hash::BuildHasher;
-use std::rc::Rc;
 use std::sync::Arc;
 
 use prismor_policy::tables::{FileClass, ProgramClass};
 use prismor_policy::tag::Tag;
 
-use super::{
-    Artifact, Call, Doubt, EdgeKind, EdgeRow, Evidence, FileRef, Flow, Load, Mark, Process, Record, Role, Watch, Whole,
-};
-use crate::capture::{Change, ChannelId, File, FileId, Object, Pid};
+use super::channel::output_channel;
+use super::{Artifact, Doubt, EdgeKind, EdgeRow, Evidence, FileRef, Flow, Mark, Process, Record, Role, Watch, Whole};
+use crate::capture::{Change, File, FileId, Object};
 
 /// Outside sessions, a mark that no content has confirmed for this many copies is dropped.
 const MAX_HOPS: u8 = 8;
 const MAX_UNCONFIRMED_WRITES: usize = 8;
 
-#[derive(Default)]
-pub(super) struct Channel {
-    pub load: Load,
-    /// The last writer's host and call.
-    pub host: Option<Pid>,
-    pub call: Option<Rc<Call>>,
-    pub from_agent: bool,
-}
-
-/// A file in which an agent collects a command's output works as a pipe does.
-pub(super) fn output_channel(file: FileId) -> ChannelId {
-    ChannelId(foldhash::fast::FixedState::default().hash_one(file))
-}
-
 impl Flow {
-    pub(super) fn write_channel(&mut self, process: &Process, id: ChannelId) {
-        let carried = self.carried_by(process);
-        let from_agent = matches!(process.role, Role::Host) || process.is_agent;
-        let call = process.scope().and_then(|scope| scope.borrow().call.clone());
-        if carried.is_empty() && process.load.others.is_empty() && call.is_none() {
-            return;
-        }
-        if carried.spreads() && !process.followed.carries {
-            self.watch_channels.push(id);
-        }
-        let channel = self.channels.entry(id).or_insert_with(Channel::default);
-        (channel.host, channel.call, channel.from_agent) = (process.host(), call, from_agent);
-        if process.is_long_lived_outsider(self.now) {
-            channel.load.gather(&carried.origins_only(), process.load.hops.saturating_add(1));
-        } else if from_agent {
-            channel.load.merge(&Load { all: carried, ..Load::default() });
-        } else {
-            channel.load.merge(&process.load);
-            channel.load.all.add(&carried);
-            if !passes_whole(process) {
-                channel.load.whole.clear();
-            }
-        }
-    }
-
     /// The kernel marks what a carrying process writes, even one that we know to pass nothing on.
     pub(super) fn pass_over(&mut self, change: &Change<'_>, process: &Process) {
         if let Change::Write(Object::File(file)) = change {
@@ -231,7 +189,7 @@ impl Flow {
 }
 
 /// Of a process outside sessions we miss what it read before it was followed, so only a plain copier is believed.
-fn passes_whole(process: &Process) -> bool {
+pub(super) fn passes_whole(process: &Process) -> bool {
     match process.role {
         Role::Member(_) => {
             !process.is_agent || !matches!(process.program.class, ProgramClass::Interpreter | ProgramClass::Agent)

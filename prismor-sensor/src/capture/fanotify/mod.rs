@@ -20,25 +20,13 @@ use std::thread::{self, JoinHandle};
 use self::identity::Identities;
 use self::recorder::Recorder;
 use self::watchdog::Watchdog;
-use super::{Capture, CaptureError, Event, Files, Follow, Losses, Mode, ObjectId, Options, Pid};
+use super::{Capture, CaptureError, Event, Files, Follow, Losses, Mode, ObjectId, Pid};
 
 const BUFFER_BYTES: u32 = 32 << 20;
 
-/// Starts this mode if it is asked for, or if no mode is and the probes do not work.
-pub fn behind(
-    options: Options,
-    probes: impl FnOnce() -> Result<Box<dyn Capture>, CaptureError>,
-) -> Result<Box<dyn Capture>, CaptureError> {
-    match options.mode {
-        Some(Mode::Fanotify) => {}
-        Some(_) => return probes(),
-        None => match probes() {
-            Ok(capture) => return Ok(capture),
-            Err(cause) => tracing::warn!("{cause}; falling back to fanotify, which sees files only"),
-        },
-    }
+pub fn start(buffer_bytes: Option<u32>) -> Result<Box<dyn Capture>, CaptureError> {
     let explain = |cause: io::Error| io::Error::new(cause.kind(), format!("fanotify cannot be used: {cause}"));
-    Ok(Box::new(Fanotify::start(options.ring_bytes).map_err(explain)?))
+    Ok(Box::new(Fanotify::start(buffer_bytes).map_err(explain)?))
 }
 
 struct Fanotify {
@@ -107,6 +95,10 @@ impl Capture for Fanotify {
 
     fn losses(&self) -> Losses {
         self.recorder.tracker().queue.losses
+    }
+
+    fn counts_losses_late(&self) -> bool {
+        true
     }
 
     fn files(&self) -> Arc<dyn Files> {
