@@ -16,6 +16,7 @@ use nix::sys::eventfd::{EfdFlags, EventFd};
 use nix::sys::fanotify::{
     EventFFlags, Fanotify, FanotifyEvent, FanotifyResponse, InitFlags, MarkFlags, MaskFlags, Response,
 };
+use nix::sys::stat::{FileStat, fstat, stat};
 use prismor_common::hash;
 use prismor_common::hold::ClearedExec;
 use prismor_common::state::Command;
@@ -45,6 +46,13 @@ impl Opening {
         Act::Exec { program: self.program.clone(), arguments: self.arguments.clone() }
     }
 
+    /// Every tool call runs this twice, and no rule refuses it, so it does not wait for the daemon.
+    pub fn is_own_hook(&self) -> bool {
+        let identity = |found: FileStat| (found.st_dev, found.st_ino);
+        let is_own = |file| fstat(file).is_ok_and(|found| stat("/proc/self/exe").map(identity) == Ok(identity(found)));
+        self.arguments.get(1).is_some_and(|command| command == "hook") && self.event.fd().is_some_and(is_own)
+    }
+
     /// What the probes check the loaded program against, since the process could still change its arguments.
     fn clearance(&self, tables: &HolderTables) -> Option<ClearedExec> {
         let file = self.event.fd()?;
@@ -63,8 +71,7 @@ impl Opening {
 
 /// A file with several names may be several programs in one.
 fn is_roots_alone(file: BorrowedFd<'_>) -> bool {
-    nix::sys::stat::fstat(file)
-        .is_ok_and(|found| found.st_uid == 0 && found.st_nlink == 1 && found.st_mode & 0o022 == 0)
+    fstat(file).is_ok_and(|found| found.st_uid == 0 && found.st_nlink == 1 && found.st_mode & 0o022 == 0)
 }
 
 pub struct Execs {

@@ -128,7 +128,11 @@ impl Holder {
             self.protected.catch_up(&mut self.tables);
             self.execs.iter_mut().for_each(|execs| execs.rest_if_idle(&self.tables));
             for opening in self.execs.as_ref().map(|execs| execs.take(&mut self.tables)).unwrap_or_default() {
-                self.ask(opening.pid, opening.act(), Held::Opening(opening));
+                if opening.is_own_hook() {
+                    self.carry_out(opening.pid, Held::Opening(opening), Verdict::Allow);
+                } else {
+                    self.ask(opening.pid, opening.act(), Held::Opening(opening));
+                }
             }
             while let Some((&number, _)) =
                 self.waiting.first_key_value().filter(|(_, first)| first.deadline <= Instant::now())
