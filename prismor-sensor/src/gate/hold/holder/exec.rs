@@ -173,7 +173,8 @@ impl Execs {
         if self.next_review().is_none_or(|review| review > Instant::now()) {
             return;
         }
-        if tables.control.run(Command::SET_WATCHES_EXECS, &[0]) != 0 {
+        // Suspects stop whenever they find it off, so it is not even tried while there is one.
+        if tables.control.state().suspects != 0 || tables.control.run(Command::SET_WATCHES_EXECS, &[0]) != 0 {
             return self.watch(tables);
         }
         self.needed = None;
