@@ -21,7 +21,9 @@ fn handoff(world: &World) {
 }
 
 fn mode_loads_and_stops_a_handoff() {
-    let world = World::new();
+    let mut world = World::without_daemon(Filesystem::Ext4);
+    world.adopt(Daemon::start_with(Daemon::command().stderr(fs::File::create("/run/case/log").unwrap())));
+    assert!(!world.holds("/run/case/log", "slower build"), "{}", fs::read_to_string("/run/case/log").unwrap());
     let _idle = world.codex();
     handoff(&world);
     let status = world.json(ROOT, &["status"]);

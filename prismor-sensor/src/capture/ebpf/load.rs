@@ -21,13 +21,11 @@ const RING_BYTES: std::ops::RangeInclusive<u32> = 32 << 10..=1 << 30;
 /// Loads the probes and attaches the tracepoints, which is all that `tracepoint` mode has.
 pub(super) fn load(ring_bytes: Option<u32>) -> Result<Probes, CaptureError> {
     let types = Types::read()?;
+    let portable = || load_object(object::PORTABLE, &types, ring_bytes);
+    let Some(direct) = object::direct(&types) else { return portable() };
     // The kernel promises nothing about its functions, as it does about helpers.
-    match object::direct(&types).map(|direct| load_object(&direct, &types, ring_bytes)) {
-        Some(Ok(probes)) => return Ok(probes),
-        Some(Err(error)) => tracing::debug!("the probes cannot read with plain loads: {error}"),
-        None => {}
-    }
-    load_object(object::PORTABLE, &types, ring_bytes)
+    load_object(&direct, &types, ring_bytes)
+        .or_else(|cause| portable().inspect(|_| tracing::warn!("{cause}; using the slower build of the probes")))
 }
 
 fn load_object(object: &[u8], types: &Types, ring_bytes: Option<u32>) -> Result<Probes, CaptureError> {
