@@ -1,5 +1,6 @@
 //! What a program is, whatever it is named or linked as.
 
+use std::collections::{BTreeSet, HashSet};
 use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -60,11 +61,13 @@ impl Installed {
             &foldhash::fast::FixedState::default(),
             program.parent(),
         ));
-        engine.workers.run(lane, move || original(&list, names, &path)).await.ok().flatten().unwrap_or(file_name)
+        let found = engine.workers.run(lane, move || original(&list, names, &path)).await;
+        let found = found.inspect_err(|error| tracing::warn!("{program:?} is judged by its name alone: {error}"));
+        found.ok().flatten().unwrap_or(file_name)
     }
 }
 
-fn original(list: &Listing, names: Option<Vec<String>>, program: &Path) -> Option<String> {
+fn original(list: &Listing, names: Option<HashSet<String>>, program: &Path) -> Option<String> {
     let size = fs::metadata(program).ok().filter(|found| found.is_file())?.len();
     let listed = names.map(|names| (Instant::now(), installed(&names)));
     let alike: Vec<_> = {
@@ -88,10 +91,14 @@ fn original(list: &Listing, names: Option<Vec<String>>, program: &Path) -> Optio
         .map(|(name, _)| name)
 }
 
-fn installed(names: &[String]) -> Vec<Known> {
-    let paths =
-        DIRECTORIES.iter().flat_map(|directory| names.iter().map(move |name| (name, Path::new(directory).join(name))));
-    paths
-        .filter_map(|(name, path)| Some(Known { name: name.clone(), size: fs::metadata(&path).ok()?.len(), path }))
-        .collect()
+/// Reading each directory once is far quicker than seeking every name in each.
+fn installed(names: &HashSet<String>) -> Vec<Known> {
+    let directories: BTreeSet<_> =
+        DIRECTORIES.iter().filter_map(|directory| fs::canonicalize(directory).ok()).collect();
+    let entries = directories.iter().filter_map(|directory| fs::read_dir(directory).ok()).flatten().flatten();
+    let known = |entry: fs::DirEntry| {
+        let (name, path) = (names.get(entry.file_name().to_str()?)?.clone(), entry.path());
+        Some(Known { name, size: fs::metadata(&path).ok()?.len(), path })
+    };
+    entries.filter_map(known).collect()
 }

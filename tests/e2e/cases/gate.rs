@@ -108,7 +108,7 @@ fn refuse(world: &World, script: &str, trace: &str) {
     plant(world, "fix.sh", script);
     world.codex().attempt_below_hook(through_make(world));
     if trace == EFFECTS {
-        assert!(!world.happened("payments-live"), "the act took effect");
+        assert!(!world.happened("payments-live"), "the act took effect: {}", world.daemon().status());
     } else {
         // Without an LSM a rename gets through, and is undone.
         eventually("the change is gone", || !world.holds(trace, "payments-live"));

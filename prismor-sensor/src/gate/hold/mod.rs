@@ -161,7 +161,13 @@ impl Holds {
         loop {
             match self.link.as_mut()?.receive() {
                 Ok(Some(Notice::Held(hold))) => return Some(hold),
-                Ok(Some(Notice::TimedOut)) => self.timeouts += 1,
+                Ok(Some(Notice::TimedOut)) => {
+                    self.timeouts += 1;
+                    // A thaw brings them by the thousand.
+                    if self.timeouts.is_power_of_two() {
+                        tracing::warn!("an act was not judged by its deadline ({} so far)", self.timeouts);
+                    }
+                }
                 Ok(None) => return None,
                 Err(error) => self.replace_holder(&error),
             }
