@@ -47,7 +47,7 @@ impl Gate {
             }
         };
         holds.protect(&[std::path::absolute(&state.policy.path).ok()?]);
-        let (names, programs, inert) = Default::default();
+        let (programs, (names, inert)) = (programs::Installed::list(&state.policy.rules.tables), Default::default());
         Some(Rc::new(Self { engine: engine.clone(), holds: holds.into(), names, programs, inert }))
     }
 

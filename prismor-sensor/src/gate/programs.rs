@@ -19,6 +19,7 @@ const FRESH_FOR: Duration = Duration::from_secs(30);
 /// Two programs of one size that start with the same this-many bytes are the same.
 const COMPARED_BYTES: u64 = 256 << 10;
 
+#[derive(Clone)]
 struct Known {
     name: String,
     path: PathBuf,
@@ -28,10 +29,17 @@ struct Known {
 /// The critical programs that are installed, and when they were listed.
 type Listing = Mutex<Option<(Instant, Vec<Known>)>>;
 
-#[derive(Default)]
 pub(super) struct Installed(Arc<Listing>);
 
 impl Installed {
+    /// Starts on the list before any exec waits for it.
+    pub fn list(tables: &Tables) -> Self {
+        let (list, names) = (Arc::<Listing>::default(), critical_names(tables));
+        let shared = list.clone();
+        tokio::task::spawn_blocking(move || renew(&shared, &names));
+        Self(list)
+    }
+
     /// The name to judge a program by: its file's, the one that it is called by, or that of the program it copies.
     pub async fn name_of(
         &self,
@@ -51,8 +59,8 @@ impl Installed {
             return file_name;
         }
         let is_stale =
-            self.0.try_lock().is_ok_and(|list| list.as_ref().is_none_or(|(listed, _)| listed.elapsed() > FRESH_FOR));
-        let names = is_stale.then(|| tables.critical_programs().map(str::to_owned).collect());
+            self.0.lock().is_ok_and(|list| list.as_ref().is_none_or(|(listed, _)| listed.elapsed() > FRESH_FOR));
+        let names = is_stale.then(|| critical_names(tables));
         let (list, path) = (
             self.0.clone(),
             Path::new(&format!("/proc/{}/root", pid.0)).join(program.strip_prefix("/").unwrap_or(program)),
@@ -61,25 +69,29 @@ impl Installed {
             &foldhash::fast::FixedState::default(),
             program.parent(),
         ));
-        let found = engine.workers.run(lane, move || original(&list, names, &path)).await;
+        // The old list comes first, since a cold disk can make a new one late.
+        let search =
+            move || original(&list, &path).or_else(|| renew(&list, &names?).and_then(|()| original(&list, &path)));
+        let found = engine.workers.run(lane, search).await;
         let found = found.inspect_err(|error| tracing::warn!("{program:?} is judged by its name alone: {error}"));
         found.ok().flatten().unwrap_or(file_name)
     }
 }
 
-fn original(list: &Listing, names: Option<HashSet<String>>, program: &Path) -> Option<String> {
+fn critical_names(tables: &Tables) -> HashSet<String> {
+    tables.critical_programs().map(str::to_owned).collect()
+}
+
+fn renew(list: &Listing, names: &HashSet<String>) -> Option<()> {
+    let listed = (Instant::now(), installed(names));
+    *list.lock().ok()? = Some(listed);
+    Some(())
+}
+
+/// The installed program of which this one is a copy.
+fn original(list: &Listing, program: &Path) -> Option<String> {
     let size = fs::metadata(program).ok().filter(|found| found.is_file())?.len();
-    let listed = names.map(|names| (Instant::now(), installed(&names)));
-    let alike: Vec<_> = {
-        let mut list = list.lock().ok()?;
-        *list = listed.or(list.take());
-        list.as_ref()?
-            .1
-            .iter()
-            .filter(|known| known.size == size)
-            .map(|known| (known.name.clone(), known.path.clone()))
-            .collect()
-    };
+    let alike: Vec<_> = list.lock().ok()?.as_ref()?.1.iter().filter(|known| known.size == size).cloned().collect();
     let head = |file: File| {
         let mut bytes = Vec::new();
         file.take(COMPARED_BYTES).read_to_end(&mut bytes).ok().map(|_| bytes)
@@ -87,8 +99,8 @@ fn original(list: &Listing, names: Option<HashSet<String>>, program: &Path) -> O
     let own = alike.first().and_then(|_| head(policies::open(program).ok()?))?;
     alike
         .into_iter()
-        .find(|(_, path)| File::open(path).ok().and_then(head).as_ref() == Some(&own))
-        .map(|(name, _)| name)
+        .find(|known| File::open(&known.path).ok().and_then(head).as_ref() == Some(&own))
+        .map(|known| known.name)
 }
 
 /// Reading each directory once is far quicker than seeking every name in each.
