@@ -40,7 +40,7 @@ fn inode_reused_while_down() {
 }
 
 fn reuse_inode(while_down: bool) {
-    let mut world = World::new();
+    let mut world = World::on(Filesystem::JournaledExt4);
     let _writer = note_taker(&world);
     world.person("cp note.md copy.md");
     world.assert_confirmed("copy.md");

@@ -58,6 +58,8 @@ pub fn sh(script: &str) {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Filesystem {
     Ext4,
+    /// Slower to make. Without a journal, ext4 passes over inodes that were freed lately.
+    JournaledExt4,
     Xfs,
     Btrfs,
     Tmpfs,
@@ -75,6 +77,7 @@ impl Filesystem {
     fn format(self) {
         let (megabytes, program) = match self {
             Self::Ext4 | Self::Overlay => (1024, "mkfs.ext4 -q -O ^has_journal -E nodiscard -N 131072"),
+            Self::JournaledExt4 => (64, "mkfs.ext4 -q -E nodiscard"),
             Self::Xfs => (320, "mkfs.xfs -q -K"),
             Self::Btrfs => (256, "mkfs.btrfs -q -K"),
             Self::Tmpfs => return,
