@@ -31,7 +31,8 @@ impl Flow {
         let mut strays: HashMap<Pid, Vec<Birth>> = HashMap::default();
         for process in self.processes.values().filter(|process| process.scope().is_some()) {
             let Some(host) = process.host().filter(|host| only.is_none() || wanted == Some(*host)) else { continue };
-            if process.parent.is_none_or(|parent| !self.processes.contains_key(&parent)) {
+            // Our own record of the parent will not do, since `fanotify` mode hears of exits late.
+            if proc::parent_of(process.pid).is_none_or(|parent| !self.processes.contains_key(&parent)) {
                 let births = strays.entry(host).or_default();
                 births.extend((births.len() < MAX_REMEMBERED_MEMBERS).then(|| proc::birth(process.pid)).flatten());
             }
