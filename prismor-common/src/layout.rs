@@ -79,6 +79,7 @@ layout! {
         inode_generation: "inode.i_generation",
         inode_links: "inode.i_nlink",
         inode_size: "inode.i_size",
+        inode_writers: "inode.i_writecount",
         inode_mapping: "inode.i_mapping",
         inode_seconds: "inode.i_ctime_sec" | "inode.__i_ctime.tv_sec" | "inode.i_ctime.tv_sec",
         inode_nanoseconds: "inode.i_ctime_nsec" | "inode.__i_ctime.tv_nsec" | "inode.i_ctime.tv_nsec",

@@ -64,4 +64,6 @@ impl Command {
     pub const SET_MODE: Self = Self(13);
     /// Takes `watches_execs`. Returns whether there is a suspect.
     pub const SET_WATCHES_EXECS: Self = Self(14);
+    /// Takes a descriptor. Returns whether anyone has its file open for writing.
+    pub const HAS_WRITER: Self = Self(15);
 }

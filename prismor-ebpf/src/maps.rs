@@ -10,6 +10,7 @@ use prismor_common::state::State;
 
 use crate::flow::names::Sighting;
 use crate::flow::process::Process;
+use crate::flow::report::Position;
 use crate::flow::seen::{Memo, Stamp};
 use crate::flow::shortcut::Slot;
 use crate::kernel::socket::Unaccepted;
@@ -30,11 +31,12 @@ static STATE: Array<State> = Array::with_max_entries(1, 0);
 pub static EVENTS: RingBuf = RingBuf::with_byte_size(4096, 0);
 #[map]
 pub static PROCESSES: HashMap<u32, Process> = HashMap::with_max_entries(1 << 16, BPF_F_NO_PREALLOC);
+/// Each watched object, with the last write that marked it.
 #[map]
-pub static FILES: HashMap<u64, u8> = HashMap::with_max_entries(1 << 20, BPF_F_NO_PREALLOC);
+pub static FILES: HashMap<u64, Position> = HashMap::with_max_entries(1 << 20, BPF_F_NO_PREALLOC);
 /// Nothing says when a channel closes, so the idle ones are pushed out.
 #[map]
-pub static CHANNELS: LruHashMap<u64, u8> = LruHashMap::with_max_entries(1 << 15, 0);
+pub static CHANNELS: LruHashMap<u64, Position> = LruHashMap::with_max_entries(1 << 15, 0);
 #[map]
 pub static UNACCEPTED: LruHashMap<u64, Unaccepted> = LruHashMap::with_max_entries(1 << 12, 0);
 /// The flag aligns each set with a cache line.

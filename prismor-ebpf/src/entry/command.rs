@@ -7,6 +7,7 @@ use prismor_common::record::Class;
 use prismor_common::state::Command;
 
 use crate::flow::process::Process;
+use crate::flow::report::Position;
 use crate::flow::{seen, watch};
 use crate::kernel::{at, below, inode, peek, task};
 use crate::maps::{EVENTS, exchange, state};
@@ -27,7 +28,10 @@ fn run(command: Command, [first, second, third]: [u64; 3]) -> Option<u32> {
         Command::CONFINE => task::confine(state),
         Command::FOLLOW => {
             let process = Process::find_or_add(pid).filter(|process| !process.ignored)?;
-            (process.host, process.carries) = (second as u32, third != 0);
+            process.host = second as u32;
+            if third != 0 || process.carried_at.is_heard() {
+                process.carries = third != 0;
+            }
             if process.host == pid || process.host == 0 {
                 process.set_suspect(false);
             }
@@ -44,7 +48,7 @@ fn run(command: Command, [first, second, third]: [u64; 3]) -> Option<u32> {
             exchange(&mut state.watches_execs, first);
             return Some((state.suspects != 0).into());
         }
-        Command::WATCH => watch::insert(Class(first), second),
+        Command::WATCH => watch::insert(Class(first), second, Position::START),
         Command::UNWATCH => watch::remove(Class(first), second),
         Command::IS_WATCHED => return Some(watch::contains(Class(first), second).into()),
         Command::RESET => seen::reset(first),
@@ -52,6 +56,9 @@ fn run(command: Command, [first, second, third]: [u64; 3]) -> Option<u32> {
             0 => return None,
             file => _ = inode::identify(peek(file + at!(file_inode)), &mut state.identified[below(second, 2)]),
         },
+        Command::HAS_WRITER => {
+            return Some(inode::is_open_for_writing(peek(task::file(first) + at!(file_inode))).into());
+        }
         Command::SET_MODE => (state.hooked, state.refuses) = (first as u8, second as u8),
         Command::BACKLOG => {
             // Logging is slow to verify, so it is done for the other programs here.

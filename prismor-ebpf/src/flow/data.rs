@@ -5,7 +5,7 @@ use prismor_common::hash::mix;
 use prismor_common::record::Kind;
 
 use super::process::{Caller, MAPS, Process, SharedMap};
-use super::report::{DROPPED, LOST, report};
+use super::report::{DROPPED, LOST, Position, report};
 use super::seen::{self, Stamp};
 use super::shortcut::Shortcut;
 use super::watch;
@@ -89,7 +89,7 @@ extern "C" fn judge_read(file: u64) -> u32 {
     let is_acquainted = last.is_some_and(|last| (last ^ fingerprint) & WATCHED == 0);
     let is_tool = process.host != 0 && process.host != caller.pid;
     if watched || is_tool && object.is_network() {
-        process.carries = true;
+        (process.carried_at, process.carries) = (Position::next(), true);
         if is_tool {
             process.set_suspect(true);
         }
@@ -170,6 +170,7 @@ fn report_write(caller: &mut Caller, object: &mut Object, fingerprint: u64) {
     if object.is_file() {
         object.measure();
     }
+    let position = Position::next();
     if report(Kind::WRITE, object, false) != LOST {
         seen::insert(fingerprint);
     }
@@ -178,7 +179,7 @@ fn report_write(caller: &mut Caller, object: &mut Object, fingerprint: u64) {
         (writer, hops) = (process.epoch as u32, u16::from(process.hops) + 1);
         process.has_passed_on = true;
         if process.carries {
-            watch::insert(object.subject.class, object.subject.key);
+            watch::insert(object.subject.class, object.subject.key, position);
         }
     }
     if let Some(stamp) = Stamp::of(object.subject.key) {

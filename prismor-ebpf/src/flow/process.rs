@@ -6,7 +6,7 @@ use bytemuck::Zeroable;
 use prismor_common::hash::mix;
 use prismor_common::state::State;
 
-use super::report::{Loss, lose};
+use super::report::{Loss, Position, lose};
 use crate::kernel::task::{self, Place};
 use crate::maps::{PROCESSES, add, entry, exchange, state};
 
@@ -29,6 +29,8 @@ pub struct Process {
     pub life: u64,
     pub exits: u64,
     suspect: u64,
+    /// The last read that made it carry.
+    pub carried_at: Position,
     pub host: u32,
     /// Counts the reads that were news, after each of which its writes are news too.
     pub reads: u32,

@@ -1,6 +1,8 @@
 //! Puts events in the ring, and counts what does not fit.
 
+use aya_ebpf::bindings::{BPF_RB_CONS_POS, BPF_RB_PROD_POS};
 use aya_ebpf::helpers::bpf_get_current_uid_gid;
+use bytemuck::Zeroable;
 use prismor_common::record::{Header, Kind};
 
 use super::names;
@@ -25,6 +27,27 @@ pub fn lose(loss: Loss) {
             Loss::Process => &mut state.lost_processes,
             Loss::Object => &mut state.lost_objects,
         });
+    }
+}
+
+/// A place in the stream of events. The daemon may take back only a mark whose event it has heard, since its
+/// judgement of the earlier ones says nothing of a later one.
+#[repr(transparent)]
+#[derive(Clone, Copy, PartialEq, Zeroable)]
+pub struct Position(u64);
+
+impl Position {
+    pub const START: Self = Self(0);
+
+    /// Within the next event.
+    #[inline(always)]
+    pub fn next() -> Self {
+        Self(EVENTS.query(BPF_RB_PROD_POS.into()) + 1)
+    }
+
+    #[inline(always)]
+    pub fn is_heard(self) -> bool {
+        self.0 <= EVENTS.query(BPF_RB_CONS_POS.into())
     }
 }
 

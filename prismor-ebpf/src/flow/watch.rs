@@ -3,27 +3,38 @@
 use aya_ebpf::bindings::BPF_NOEXIST;
 use prismor_common::record::Class;
 
-use super::report::{Loss, lose};
+use super::report::{Loss, Position, lose};
 use super::seen::{self, Stamp};
-use crate::maps::{CHANNELS, FILES, state};
+use crate::maps::{CHANNELS, FILES, entry, state};
 
 #[inline(always)]
-pub fn contains(class: Class, key: u64) -> bool {
+fn find(class: Class, key: u64) -> Option<&'static mut Position> {
     match class {
-        _ if Stamp::of(key).is_some_and(|stamp| !stamp.was_watched) => false,
-        Class::FILE => FILES.get_ptr(key).is_some(),
-        Class::CHANNEL => CHANNELS.get_ptr(key).is_some(),
-        _ => false,
+        _ if Stamp::of(key).is_some_and(|stamp| !stamp.was_watched) => None,
+        Class::FILE => entry(FILES.get_ptr_mut(key)),
+        Class::CHANNEL => entry(CHANNELS.get_ptr_mut(key)),
+        _ => None,
     }
 }
 
 #[inline(always)]
-pub fn insert(class: Class, key: u64) {
-    let (Some(state), Some(stamp), false) = (state(), Stamp::of(key), contains(class, key)) else { return };
+pub fn contains(class: Class, key: u64) -> bool {
+    find(class, key).is_some()
+}
+
+#[inline(always)]
+pub fn insert(class: Class, key: u64, marked_at: Position) {
+    if let Some(known) = find(class, key) {
+        if marked_at != Position::START {
+            *known = marked_at;
+        }
+        return;
+    }
+    let (Some(state), Some(stamp)) = (state(), Stamp::of(key)) else { return };
     (state.watching, stamp.was_watched) = (1, true);
     let inserted = match class {
-        Class::FILE => FILES.insert(key, 1, BPF_NOEXIST.into()),
-        Class::CHANNEL => CHANNELS.insert(key, 1, BPF_NOEXIST.into()),
+        Class::FILE => FILES.insert(key, marked_at, BPF_NOEXIST.into()),
+        Class::CHANNEL => CHANNELS.insert(key, marked_at, BPF_NOEXIST.into()),
         _ => return,
     };
     if inserted.is_err() && !contains(class, key) {
@@ -34,6 +45,8 @@ pub fn insert(class: Class, key: u64) {
 
 #[inline(always)]
 pub fn remove(class: Class, key: u64) {
-    let _ = if class == Class::FILE { FILES.remove(key) } else { CHANNELS.remove(key) };
+    if find(class, key).is_some_and(|marked_at| marked_at.is_heard()) {
+        let _ = if class == Class::FILE { FILES.remove(key) } else { CHANNELS.remove(key) };
+    }
     seen::reset(key);
 }

@@ -68,7 +68,7 @@ impl Head {
 }
 
 /// A hash of the inode of a `struct file` as it is in memory, with or without its size and change time. Zero unless
-/// it is a regular file.
+/// it is a regular file. Memory and numbers are used again, so it must differ wherever [`identify`] would.
 #[cfg_attr(feature = "direct", inline(always))]
 #[cfg_attr(not(feature = "direct"), unsafe(no_mangle), inline(never))]
 pub extern "C" fn glance(file: u64, with_version: u32) -> u64 {
@@ -77,13 +77,34 @@ pub extern "C" fn glance(file: u64, with_version: u32) -> u64 {
     if head.field::<u16>(at!(inode_mode)) & FORMAT != REGULAR {
         return 0;
     }
-    let inode = mix(mix(address, head.field(at!(inode_super))), head.field(at!(inode_number)));
-    let inode = mix(inode, head.field::<u32>(at!(inode_generation)).into());
+    let (volume, own_generation) = (head.field(at!(inode_super)), head.field::<u32>(at!(inode_generation)).into());
+    let inode = mix(mix(mix(address, volume), head.field(at!(inode_number))), own_generation);
+    let may_be_alike = own_generation == 0 || is_present(at!(btrfs_inode));
+    let inode = if may_be_alike { mix(inode, lineage(address, peek(volume + at!(super_magic)))) } else { inode };
     if with_version == 0 {
         return inode;
     }
     let changed = head.field::<u64>(at!(inode_seconds)) << 32 | u64::from(head.field::<u32>(at!(inode_nanoseconds)));
     mix(mix(inode, head.field(at!(inode_size))), changed)
+}
+
+/// What tells apart files of one number and generation. An overlay's have no generation, and snapshots share theirs.
+#[inline(always)]
+fn lineage(inode: u64, magic: u32) -> u64 {
+    match magic {
+        OVERLAY => {
+            let upper = upper_dentry(inode);
+            let real = of_dentry(if upper == 0 { lower_dentry(inode) } else { upper });
+            mix(real, generation(real))
+        }
+        BTRFS if is_present(at!(btrfs_inode)) => peek::<u32>(btrfs_root(inode) + at!(btrfs_subvolume)).into(),
+        _ => 0,
+    }
+}
+
+#[inline(always)]
+fn btrfs_root(inode: u64) -> u64 {
+    peek(inode - at!(btrfs_inode) + at!(btrfs_root))
 }
 
 #[inline(always)]
@@ -122,11 +143,21 @@ fn lower_dentry(overlay: u64) -> u64 {
     if entry == 0 || peek::<u32>(entry) == 0 { 0 } else { peek(entry + FIRST_LOWER_DENTRY) }
 }
 
+/// The inode that takes a file's writes.
+#[inline(always)]
+fn writable(inode: u64) -> u64 {
+    if superblock(inode).1 == OVERLAY { of_dentry(upper_dentry(inode)) } else { inode }
+}
+
 /// Whether any process has a shared map through which it can change the file.
 #[inline(always)]
 pub fn is_mapped_for_writing(inode: u64) -> bool {
-    let real = if superblock(inode).1 == OVERLAY { of_dentry(upper_dentry(inode)) } else { inode };
-    peek::<i32>(peek::<u64>(real + at!(inode_mapping)) + at!(mapping_writers)) > 0
+    peek::<i32>(peek::<u64>(writable(inode) + at!(inode_mapping)) + at!(mapping_writers)) > 0
+}
+
+#[inline(always)]
+pub fn is_open_for_writing(inode: u64) -> bool {
+    peek::<i32>(writable(inode) + at!(inode_writers)) > 0
 }
 
 /// Returns whether the file can hold data.
@@ -157,7 +188,7 @@ pub extern "C" fn identify(mut inode: u64, key: *mut FileKey) -> u32 {
     let mut uuid = volume + at!(super_uuid);
     let mut subvolume = 0;
     if magic == BTRFS && is_present(at!(btrfs_inode)) {
-        let root: u64 = peek(inode - at!(btrfs_inode) + at!(btrfs_root));
+        let root = btrfs_root(inode);
         subvolume = peek::<u32>(root + at!(btrfs_subvolume));
         uuid = peek::<u64>(peek::<u64>(root + at!(btrfs_info)) + at!(btrfs_devices)) + at!(btrfs_uuid);
     }

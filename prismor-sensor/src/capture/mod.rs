@@ -41,12 +41,16 @@ pub trait Capture {
     fn readiness(&self) -> BorrowedFd<'_>;
     /// Hands over every event that happened before this call, and returns even if more keep coming.
     fn drain(&mut self, each: &mut dyn FnMut(Event<'_>));
-    /// Sets why a process is followed, and has its next read and write of each object reported afresh.
+    /// Sets why a process is followed, and has its next read and write of each object reported afresh. One that came
+    /// to carry since the last drain goes on carrying.
     fn follow(&mut self, pid: Pid, follow: Follow);
     /// Makes a process one that no mark passes through: it is never followed, though its later children can be.
     fn ignore(&mut self, pid: Pid);
     fn watch(&mut self, object: ObjectId);
+    /// One that was marked again since the last drain stays watched.
     fn unwatch(&mut self, object: ObjectId);
+    /// Has each process's next write of the file reported, even if it is a repeat.
+    fn expect_writes(&mut self, file: FileId);
     /// Nothing is followed or watched, so stop slowing the machine until something is.
     fn rest(&mut self) {}
     fn losses(&self) -> Losses;
@@ -68,6 +72,10 @@ pub trait Files: Send + Sync {
     /// The same, if this mode can tell without asking the filesystem. It never blocks.
     fn identify_at_once(&self, _file: BorrowedFd<'_>) -> Option<FileId> {
         None
+    }
+    /// Whether a write that has been reported may still be on its way to the file.
+    fn may_be_mid_write(&self, _file: BorrowedFd<'_>) -> bool {
+        false
     }
     /// Opens exactly this file for reading, wherever it has moved. `path` and `seen_by` say where it was last seen.
     /// `NotFound` means that it no longer exists; any other error, that it could not be reached.

@@ -64,6 +64,10 @@ impl Engine {
                 finished.notified().await;
             }
             let Some(look) = self.state().flow.look_at(file).map(Arc::new) else { continue };
+            if look.is_doubted {
+                // The look may drop an origin that a later write brings, and only its report would put that back.
+                self.state().capture.expect_writes(file);
+            }
             reading.borrow_mut().insert(file);
             let (files, key, job) = (self.files.clone(), self.key.clone(), look.clone());
             let seen = self

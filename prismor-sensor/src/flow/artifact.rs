@@ -103,6 +103,8 @@ pub struct Artifact {
     pub row: ArtifactRow,
     pub seen_by: Option<Pid>,
     pub doubt: Doubt,
+    /// When a look first left it a doubted origin because a write may have been under way.
+    pub spared_at: Option<Time>,
     pub settled: Option<Box<Settled>>,
     /// Counts reported changes, so that a look at the content that one overtook is not believed.
     pub changes: u32,
@@ -123,6 +125,7 @@ impl Artifact {
             row,
             seen_by: None,
             doubt: Doubt::Never,
+            spared_at: None,
             settled: None,
             changes: 0,
             watch,
@@ -143,7 +146,7 @@ impl Artifact {
 
     pub fn content_changed(&mut self) {
         self.changes = self.changes.wrapping_add(1);
-        self.settled = None;
+        (self.settled, self.spared_at) = (None, None);
         self.last_read = None;
         self.row.evidence = match &self.row.whole {
             Some(whole) if whole.pure => Evidence::Whole,

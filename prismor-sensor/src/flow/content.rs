@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Read};
+use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 
@@ -34,6 +35,8 @@ pub struct Content {
     pub downloaded: Option<Arc<PhraseSet>>,
     /// Whether it could hold text that its phrases do not show.
     pub may_hide_text: bool,
+    /// Whether its mark is in doubt, and bytes may have been on their way to it.
+    pub may_be_mid_write: bool,
 }
 
 impl Stamp {
@@ -64,22 +67,25 @@ pub fn without_others(files: &dyn Files, key: &PhraseKey, mixed: PhraseSet, othe
 
 pub fn examine(files: &dyn Files, key: &PhraseKey, look: &Look) -> io::Result<Content> {
     let file = files.open(look.file.id, &look.file.path, look.file.seen_by)?;
+    let may_be_mid_write = look.is_doubted && files.may_be_mid_write(file.as_fd());
     let stamp = Stamp::of(&file.metadata()?);
     let mut bytes = read(&file, HEAD)?;
     let starts_with = |magics: &[&[u8]]| magics.iter().any(|magic| bytes.starts_with(magic));
     let (is_inert, is_packed) = (starts_with(&INERT), starts_with(&PACKED));
+    let textless = Content {
+        stamp,
+        sha256: None,
+        phrases: Arc::default(),
+        downloaded: None,
+        may_hide_text: is_packed,
+        may_be_mid_write,
+    };
     if (is_inert && look.whole.is_none()) || ((is_inert || is_packed) && stamp.size > MAX_BYTES) {
-        return Ok(Content {
-            stamp,
-            sha256: None,
-            phrases: Arc::default(),
-            downloaded: None,
-            may_hide_text: is_packed,
-        });
+        return Ok(textless);
     }
     if is_inert || is_packed {
         let sha256 = Some(hash_rest(Sha256::new_with_prefix(&bytes), (&file).take(MAX_BYTES - HEAD))?);
-        return Ok(Content { stamp, sha256, phrases: Arc::default(), downloaded: None, may_hide_text: is_packed });
+        return Ok(Content { sha256, ..textless });
     }
     bytes.reserve(stamp.size.min(MAX_BYTES) as usize);
     (&file).take(MAX_BYTES - HEAD).read_to_end(&mut bytes)?;
@@ -94,7 +100,7 @@ pub fn examine(files: &dyn Files, key: &PhraseKey, look: &Look) -> io::Result<Co
     });
     let may_hide = || sha256.is_none() || git_object_may_hide(key, look, &bytes).unwrap_or_else(|| is_encoded(&bytes));
     let may_hide_text = !look.is_doubted || may_hide();
-    Ok(Content { stamp, sha256, phrases, downloaded, may_hide_text })
+    Ok(Content { stamp, sha256, phrases, downloaded, may_hide_text, may_be_mid_write })
 }
 
 /// A small buffer stays in the cache, and costs no page faults.

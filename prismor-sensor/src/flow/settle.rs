@@ -8,8 +8,8 @@ use prismor_policy::tag::TagSet;
 
 use super::artifact::Settled;
 use super::content::Content;
-use super::waiting::Reader;
-use super::{Doubt, Evidence, Exposure, FileRef, Flow, Mark, OriginId, Record, Shared, VersionRow, Whole};
+use super::waiting::{Reader, WRITING_TIME};
+use super::{Artifact, Doubt, Evidence, Exposure, FileRef, Flow, Mark, OriginId, Record, Shared, VersionRow, Whole};
 use crate::capture::FileId;
 
 const FEW_ORIGINS: usize = 16;
@@ -60,9 +60,8 @@ impl Flow {
     /// `None` means that there is nothing to find out.
     pub fn look_at(&mut self, file: FileId) -> Option<Look> {
         let is_fresh = self.confirmed_now(file).is_some();
-        let Some(artifact) =
-            self.artifacts.get(file, &*self.archive).filter(|artifact| artifact.row.mark.spreads() && !is_fresh)
-        else {
+        let is_open = |artifact: &Artifact| artifact.row.mark.spreads() && (!is_fresh || artifact.spared_at.is_some());
+        let Some(artifact) = self.artifacts.get(file, &*self.archive).filter(|artifact| is_open(artifact)) else {
             self.answer_readers(file);
             return None;
         };
@@ -146,7 +145,10 @@ impl Flow {
         let keeps_possible = row.whole.is_some()
             || artifact.doubt == Doubt::Never
             || (artifact.doubt == Doubt::IfLegible && content.may_hide_text);
-        row.mark = row.mark.keeping(|origin| keeps_possible && self.origins.is_live(origin), |_| true);
+        let would_lose = !keeps_possible && row.mark.origins().iter().any(|origin| !confirmed.contains(origin));
+        let since = artifact.spared_at.unwrap_or(self.now);
+        let is_spared = would_lose && content.may_be_mid_write && self.now - since < WRITING_TIME;
+        row.mark = row.mark.keeping(|origin| (keeps_possible || is_spared) && self.origins.is_live(origin), |_| true);
         row.mark.add(&Mark::new(confirmed.clone(), TagSet::new()));
         let whole_of = row
             .whole
@@ -177,7 +179,12 @@ impl Flow {
             }));
         }
         (settled.mark, settled.made_of) = (row.mark.id(), whole_of.or(settled.made_of));
-        (artifact.settled, artifact.doubt) = (Some(Box::new(settled)), Doubt::Never);
+        (artifact.settled, artifact.spared_at) = (Some(Box::new(settled)), is_spared.then_some(since));
+        if is_spared {
+            self.settle_again(look.file.id, since + WRITING_TIME);
+        } else {
+            artifact.doubt = Doubt::Never;
+        }
     }
 
     fn could_not_see(&mut self, file: FileId, error: &io::Error) {

@@ -10,7 +10,7 @@ const MAX_WAITING: usize = 65_536;
 const MAX_READERS: usize = 256;
 /// A file is not looked at while its writer or its tool call runs, unless that goes on for this long. A compiler's
 /// temporary files have gone by then.
-const WRITING_TIME: Time = SECOND;
+pub(super) const WRITING_TIME: Time = SECOND;
 /// Of the marked files that sessions write, this many a second are settled at once, so that their hashes are known.
 /// The rest, which a build or an unpacked archive makes, wait until something reads them or asks.
 const EAGER_LOOKS: usize = 64;
@@ -21,6 +21,7 @@ pub(super) struct Waiting {
     /// The process that is still writing it, and since when.
     writer: Option<(Pid, Time)>,
     call: Weak<Call>,
+    not_before: Time,
     /// The session whose download it is.
     downloader: Option<SessionId>,
 }
@@ -35,6 +36,10 @@ pub(super) struct Reader {
 impl Flow {
     pub(super) fn settle_soon(&mut self, file: FileId) -> Option<&mut Waiting> {
         (self.unsettled.len() < MAX_WAITING).then(|| self.unsettled.entry(file).or_insert_with(Waiting::default))
+    }
+
+    pub(super) fn settle_again(&mut self, file: FileId, at: Time) {
+        self.settle_soon(file).into_iter().for_each(|waiting| waiting.not_before = at);
     }
 
     pub(super) fn settle_after(&mut self, file: FileId, writer: &Process) {
@@ -86,7 +91,7 @@ impl Flow {
                 self.now - since < WRITING_TIME
                     && (self.processes.contains_key(&pid) || waiting.call.upgrade().is_some_and(is_in_flight))
             };
-            !waiting.readers.is_empty() || !waiting.writer.is_some_and(is_written)
+            !waiting.readers.is_empty() || (waiting.not_before <= self.now && !waiting.writer.is_some_and(is_written))
         };
         self.unsettled.iter().filter(|(_, waiting)| is_due(waiting)).map(|(file, _)| *file).take(most).collect()
     }

@@ -1,6 +1,8 @@
 //! Every route from one file to another, and what is reported only once.
 
-use prismor_sensor::capture::{Mode, ObjectId};
+use std::process::Command;
+
+use prismor_sensor::capture::{Follow, Mode, ObjectId, Pid};
 
 use crate::bench::{isolated, isolated_with, python, shell};
 
@@ -154,6 +156,33 @@ fn only_the_daemon_unwatches() {
         assert!(bench.is_watched("note"));
         bench.capture.unwatch(ObjectId::File(note));
         assert!(!bench.is_watched("note"));
+    });
+}
+
+#[test]
+fn the_daemon_cannot_undo_a_mark_that_it_has_not_heard_of() {
+    isolated(|bench| {
+        bench.plant("note");
+        let copy = ObjectId::File(bench.plant("copy"));
+        shell("cat note >copy");
+        bench.capture.unwatch(copy);
+        assert!(bench.is_watched("copy"));
+        bench.capture.unwatch(copy);
+        assert!(!bench.is_watched("copy"));
+
+        for has_heard in [false, true] {
+            shell("rm -f out ready go; mkfifo ready go");
+            let script = "read line <note; : >ready; : <go; echo $line >out";
+            let mut reader = Command::new("sh").args(["-c", script]).spawn().unwrap();
+            shell(": <ready");
+            if has_heard {
+                bench.drain();
+            }
+            bench.capture.follow(Pid(reader.id()), Follow::default());
+            shell(": >go");
+            assert!(reader.wait().unwrap().success());
+            assert_eq!(bench.is_watched("out"), !has_heard);
+        }
     });
 }
 

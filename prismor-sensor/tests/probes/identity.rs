@@ -91,6 +91,24 @@ fn overlayfs() {
     });
 }
 
+/// An overlay's inodes have no generation, and the kernel soon gives a new one the number and the memory of an old one.
+#[test]
+fn an_overlay_file_is_not_taken_for_the_one_before_it() {
+    isolated(|bench| {
+        mount("ext4");
+        shell("mkdir merged fs/lower fs/upper fs/work");
+        shell("mount -t overlay -o lowerdir=fs/lower,upperdir=fs/upper,workdir=fs/work none merged");
+        bench.plant("note");
+        for round in 0..40 {
+            shell("echo clean >merged/page");
+            assert!(!bench.is_watched("merged/page"));
+            shell("rm merged/page; sleep .03; cp note merged/page");
+            assert!(bench.is_watched("merged/page"), "in round {round}");
+            shell("rm merged/page");
+        }
+    });
+}
+
 #[test]
 fn a_long_path_keeps_its_end() {
     isolated(|bench| {

@@ -13,11 +13,14 @@ use crate::cases;
 use crate::rig::{Case, DEV, Daemon, Filesystem, ROOT, STATE, World, eventually, in_guest, patience};
 
 pub fn cases() -> Vec<Case> {
-    let with_ebpf = cases!("fault": programs_run_from_memory, reader_waits_before_the_pipe_is_marked);
+    let with_ebpf = cases!("fault":
+        programs_run_from_memory, reader_waits_before_the_pipe_is_marked, bytes_arrive_after_a_look,
+    );
     cases!("fault":
         private_map_marks_nothing, inode_reused, inode_reused_while_down, very_long_path, name_is_not_utf8,
         events_are_dropped, pid_reused, log_is_full_and_store_is_locked, frozen_daemon_holds_up_no_open,
-        file_is_marked_while_open, marked_program_is_run, counts_return_to_rest,
+        file_is_marked_while_open, marked_program_is_run, counts_return_to_rest, writer_goes_on_after_a_look,
+        open_file_sheds_what_it_does_not_hold,
     )
     .chain(with_ebpf.map(|case| case.needs_ebpf(true)))
     .collect()
@@ -147,6 +150,50 @@ fn file_is_marked_while_open() {
     world.person("echo >go");
     world.await_file("copy.md");
     assert_stopped(&world, "cat copy.md");
+}
+
+/// Python for a person to run. It has read the note, and `look()` makes the daemon read `out`.
+fn note_reader(code: &str) -> String {
+    let look = "def look(): subprocess.run(['prismor-sensor', 'tags', 'provenance', 'out'], check=True)";
+    format!("python3 -S -c \"import mmap, subprocess, time; note = open('note.md', 'rb').read()\n{look}\n{code}\"")
+}
+
+fn writer_goes_on_after_a_look() {
+    let world = World::new();
+    let (_writer, mut other) = (note_taker(&world), world.claude());
+    let news = "Sprocket 9 is out, with faster widgets for everyone";
+    other.fetch(news);
+    other.write("news.md", news);
+    // The news keeps the file watched, so nothing else has the second write reported.
+    world.person(&note_reader(
+        "news = open('news.md', 'rb').read()
+for text in news, note:
+    with open('out', 'ab') as out: out.write(text)
+    look()",
+    ));
+    assert_stopped(&world, "cat out");
+}
+
+/// A store to a map stands for a write that has been reported, and is still on its way.
+fn bytes_arrive_after_a_look() {
+    let world = World::new();
+    let _writer = note_taker(&world);
+    let store = note_reader(
+        "began = time.time(); out = open('out', 'r+b'); map = mmap.mmap(out.fileno(), 0)
+look(); map[:len(note)] = note; assert time.time() < began + 1",
+    );
+    eventually("a store comes within a second", || DEV.tries(&format!("rm -f out; printf %400s >out; {store}")));
+    assert_stopped(&world, "cat out");
+}
+
+fn open_file_sheds_what_it_does_not_hold() {
+    let world = World::new();
+    let _writer = note_taker(&world);
+    let server = note_reader("out = open('out', 'wb', 0); out.write(b'Started'); open('ready', 'w'); time.sleep(999)");
+    world.person(&format!("{server} &"));
+    world.await_file("ready");
+    eventually("only the note is marked", || world.daemon().count("/marked_objects") == 1);
+    world.assert_clean("out");
 }
 
 fn log_is_full_and_store_is_locked() {

@@ -79,6 +79,10 @@ impl Files for Control {
         self.identify(file).ok()
     }
 
+    fn may_be_mid_write(&self, file: BorrowedFd<'_>) -> bool {
+        self.run(Command::HAS_WRITER, &[file.as_raw_fd() as u64]) != 0
+    }
+
     fn open(&self, id: FileId, path: &Path, seen_by: Option<Pid>) -> io::Result<File> {
         reopen::open(self, id, path, seen_by)
     }

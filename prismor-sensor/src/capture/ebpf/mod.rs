@@ -24,7 +24,7 @@ use prismor_common::state::Command;
 use self::control::Control;
 use self::decode::Record;
 pub use self::tables::{HoldTables, HolderTables, TableIds};
-use super::{Capture, CaptureError, Event, Files, Follow, Losses, Mode, ObjectId, Pid};
+use super::{Capture, CaptureError, Event, FileId, Files, Follow, Losses, Mode, ObjectId, Pid};
 
 /// What the kernel puts before each record, and rounds its length up to.
 const RING_ALIGNMENT: usize = 8;
@@ -148,6 +148,10 @@ impl Capture for Probes {
 
     fn unwatch(&mut self, object: ObjectId) {
         self.control.run(Command::UNWATCH, &class_and_key(object));
+    }
+
+    fn expect_writes(&mut self, file: FileId) {
+        self.control.run(Command::RESET, &[decode::file_key(file).key()]);
     }
 
     fn rest(&mut self) {

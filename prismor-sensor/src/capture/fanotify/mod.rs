@@ -20,7 +20,7 @@ use std::thread::{self, JoinHandle};
 use self::identity::Identities;
 use self::recorder::Recorder;
 use self::watchdog::Watchdog;
-use super::{Capture, CaptureError, Event, Files, Follow, Losses, Mode, ObjectId, Pid};
+use super::{Capture, CaptureError, Event, FileId, Files, Follow, Losses, Mode, ObjectId, Pid};
 
 const BUFFER_BYTES: u32 = 32 << 20;
 
@@ -74,7 +74,7 @@ impl Capture for Fanotify {
     }
 
     fn follow(&mut self, pid: Pid, follow: Follow) {
-        self.recorder.tracker().processes.follow(pid, follow);
+        self.recorder.tracker().follow(pid, follow);
     }
 
     fn ignore(&mut self, pid: Pid) {
@@ -91,6 +91,10 @@ impl Capture for Fanotify {
         if let ObjectId::File(id) = object {
             self.recorder.tracker().unwatch(id);
         }
+    }
+
+    fn expect_writes(&mut self, file: FileId) {
+        self.recorder.tracker().bump(file);
     }
 
     fn losses(&self) -> Losses {

@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use foldhash::HashSet;
+
 use crate::capture::{Actor, Change, Event, File, FileId, Losses, Object, Pid};
 
 #[derive(Clone)]
@@ -55,16 +57,21 @@ impl Record {
     }
 }
 
+#[derive(Default)]
 pub struct Queue {
     records: Vec<Record>,
     bytes: usize,
     limit: usize,
     pub losses: Losses,
+    /// The files that these records mark, and the processes that they make carry. The daemon may not take that back
+    /// before it has heard of it.
+    pub marked: HashSet<FileId>,
+    pub carrying: HashSet<Pid>,
 }
 
 impl Queue {
     pub fn new(limit: usize) -> Self {
-        Self { records: Vec::new(), bytes: 0, limit, losses: Losses::default() }
+        Self { limit, ..Self::default() }
     }
 
     pub fn push(&mut self, actor: Actor, change: OwnedChange) {
@@ -82,7 +89,7 @@ impl Queue {
     }
 
     pub fn take(&mut self) -> Vec<Record> {
-        self.bytes = 0;
+        (self.bytes, self.marked, self.carrying) = Default::default();
         std::mem::take(&mut self.records)
     }
 }

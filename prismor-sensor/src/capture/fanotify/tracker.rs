@@ -18,7 +18,7 @@ use super::processes::Processes;
 use super::record::{OwnedChange, OwnedFile, Queue};
 use super::task;
 use crate::capture::reopen;
-use crate::capture::{Actor, FileId, Files, Pid};
+use crate::capture::{Actor, FileId, Files, Follow, Pid};
 
 const WATCHED_FILES: usize = 1 << 20;
 const REMEMBERED_FILES: usize = 1 << 16;
@@ -96,8 +96,14 @@ impl Tracker {
     }
 
     pub fn unwatch(&mut self, id: FileId) {
-        self.watched.remove(&id);
+        if !self.queue.marked.contains(&id) {
+            self.watched.remove(&id);
+        }
         self.bump(id);
+    }
+
+    pub fn follow(&mut self, pid: Pid, follow: Follow) {
+        self.processes.follow(pid, Follow { carries: follow.carries || self.queue.carrying.contains(&pid), ..follow });
     }
 
     /// Takes in one event. With a permission event, the thread is still held.
@@ -212,6 +218,7 @@ impl Tracker {
         if self.watched.contains(&id) {
             process.actor.follow.carries = true;
             process.written.clear();
+            self.queue.carrying.insert(pid);
         }
         self.queue.push(process.actor, OwnedChange::Read(describe()));
         self.processes.remember_image(pid);
@@ -238,6 +245,7 @@ impl Tracker {
         }
         if actor.follow.carries {
             self.watch(file.id);
+            self.queue.marked.insert(file.id);
         }
         let size = if emptied_by.is_some() { 0 } else { before.map_or(file.size(), |before| before.size) };
         self.queue.push(actor, OwnedChange::Write(file.describe(size)));
@@ -257,7 +265,8 @@ impl Tracker {
         self.seen.entry(id).or_insert(Seen { version: self.last_version, ..Seen::default() })
     }
 
-    fn bump(&mut self, id: FileId) -> u64 {
+    /// Has the next read and write by each process reported.
+    pub fn bump(&mut self, id: FileId) -> u64 {
         let version = self.last_version + 1;
         self.seen(id).version = version;
         version
