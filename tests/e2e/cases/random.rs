@@ -1,5 +1,7 @@
 //! Random work with real programs. A file must be confirmed exactly when the planted text is in it.
 
+use std::env;
+
 use super::{LINE, note_taker};
 use crate::rig::{Case, Filesystem, World, forced_mode, in_guest};
 
@@ -35,6 +37,7 @@ pub fn cases() -> Vec<Case> {
 
 fn play(filesystem: Filesystem, seed: u64) {
     let world = World::on(filesystem);
+    let seed = env::var("PRISMOR_TEST_SEED").map_or(seed, |other| other.parse().unwrap());
     let mut random = fastrand::Rng::with_seed(seed);
     let (mut writer, mut helper) = (note_taker(&world), world.codex());
     let pipes = if forced_mode().as_deref() == Some("fanotify") { &[] } else { PIPED_STEPS };
@@ -44,9 +47,8 @@ fn play(filesystem: Filesystem, seed: u64) {
     let mut history = Vec::new();
     for _ in 0..if in_guest() { 3 } else { 12 } {
         for _ in 0..6 {
-            let mut names = FILES;
-            random.shuffle(&mut names);
-            let step = random.choice(&steps).unwrap().replace("$a", names[0]).replace("$b", names[1]);
+            // Steps of one command follow each other sooner than the daemon hears of them.
+            let step = (0..random.usize(1..4)).map(|_| pick(&mut random, &steps)).collect::<Vec<_>>().join("; ");
             let actor = random.choice(["person", "person", "writer", "helper"]).unwrap();
             match actor {
                 "writer" => writer.sh(&step),
@@ -57,7 +59,13 @@ fn play(filesystem: Filesystem, seed: u64) {
         }
         for file in FILES {
             let (provenance, planted) = (world.provenance(file), world.holds(file, LINE));
-            assert_eq!(provenance.is_confirmed(), planted, "{file} is {} after:\n{}", provenance.0, history.join("\n"));
+            assert_eq!(provenance.is_confirmed(), planted, "{}\nleft {file} as {}", history.join("\n"), provenance.0);
         }
     }
+}
+
+fn pick(random: &mut fastrand::Rng, steps: &[&str]) -> String {
+    let mut names = FILES;
+    random.shuffle(&mut names);
+    random.choice(steps).unwrap().replace("$a", names[0]).replace("$b", names[1])
 }
