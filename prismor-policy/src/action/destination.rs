@@ -13,11 +13,6 @@ pub struct Destination {
 impl Destination {
     /// The destination of a URL, a host or `user@host:path`. No name is resolved.
     pub fn of(address: &str) -> Self {
-        // In `a.example/to/http://b`, the scheme is part of the path.
-        let address = address
-            .split_once('/')
-            .filter(|(start, rest)| !(start.ends_with(':') && rest.starts_with('/')))
-            .map_or(address, |(start, _)| start);
         let host = Address::parse(address).host.to_ascii_lowercase();
         let is_local_name = || {
             let is_metadata = matches!(host.as_str(), "metadata.google.internal" | "instance-data.ec2.internal");

@@ -10,7 +10,8 @@ pub struct Address<'a> {
 impl<'a> Address<'a> {
     pub fn parse(text: &'a str) -> Self {
         let text = text.split(['?', '#']).next().unwrap_or(text);
-        let text = text.split_once("://").map_or(text, |(_, rest)| rest);
+        // In `a.example/to/http://b`, the scheme is part of the path.
+        let text = text.split_once("://").filter(|(scheme, _)| !scheme.contains('/')).map_or(text, |(_, rest)| rest);
         let authority_end = text.find('/').unwrap_or(text.len());
         let text = text[..authority_end].rfind('@').map_or(text, |at| &text[at + 1..]);
         let (host, rest) = match text.strip_prefix('[').and_then(|inside| inside.split_once(']')) {
