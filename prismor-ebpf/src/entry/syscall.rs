@@ -21,6 +21,7 @@ const FICLONERANGE: u32 = 0x4020_940d;
 const PROT_WRITE: u64 = 2;
 const MAP_SHARED: u64 = 1;
 const MAP_ANONYMOUS: u64 = 0x20;
+const O_CREAT: u64 = 0o100;
 const O_TRUNC: u64 = 0o1000;
 const O_PATH: u64 = 0o1000_0000;
 const RENAME_EXCHANGE: u64 = 2;
@@ -111,13 +112,15 @@ extern "C" fn opened(descriptor: u64) -> u32 {
         _ => O_TRUNC,
     };
     let truncates = flags & O_TRUNC != 0;
-    if flags & O_PATH != 0 || !truncates && !hold::is_armed() {
+    if flags & O_PATH != 0 || flags & (O_TRUNC | O_CREAT) == 0 && !hold::is_armed() {
         return 0;
     }
     let file = task::file(descriptor);
     let (place, mode): (Place, _) = (peek(file + at!(file_path)), object::mode(file));
     if truncates {
         data::truncated(place.mount, place.dentry, mode);
+    } else if mode & FMODE_CREATED != 0 {
+        data::created(file, place, mode);
     }
     if mode & FMODE_CREATED != 0 {
         hold::change::afterwards(Kind::HOLD_CREATE, place);

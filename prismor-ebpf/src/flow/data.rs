@@ -2,7 +2,7 @@
 
 use bytemuck::Zeroable;
 use prismor_common::hash::mix;
-use prismor_common::record::Kind;
+use prismor_common::record::{FileKey, Kind};
 
 use super::process::{Caller, MAPS, Process, SharedMap};
 use super::report::{DROPPED, LOST, Position, report};
@@ -255,6 +255,15 @@ pub extern "C" fn truncated(mount: u64, dentry: u64, mode: u32) -> u32 {
     report(Kind::EMPTIED, &object, watched);
     seen::reset(object.subject.key);
     1
+}
+
+/// The current process made a file. With no generation, it may have the identity of one whose deletion was not seen.
+#[inline(always)]
+pub fn created(file: u64, place: Place, mode: u32) {
+    let (inode, mut key) = (peek(file + at!(file_inode)), FileKey::zeroed());
+    if inode::generation(inode) == 0 && inode::identify(inode, &mut key) != 0 && key.generation == 0 {
+        truncated(place.mount, place.dentry, mode);
+    }
 }
 
 /// The current process connected a socket, or began to.

@@ -18,6 +18,13 @@ pub struct FileId {
     pub generation: u32,
 }
 
+impl FileId {
+    /// NFS and FUSE give no generation, so a later file can have the same id.
+    pub fn may_be_reused(self) -> bool {
+        self.generation == 0
+    }
+}
+
 /// One direction of a pipe, FIFO, Unix socket or socket to this machine. Its writer and its reader see the same id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct ChannelId(pub u64);
@@ -39,6 +46,11 @@ pub struct File<'a> {
     pub size: u64,
     /// The inode's change time, in nanoseconds since the epoch.
     pub changed: i64,
+}
+
+/// An inode's time as [`File::changed`] has it.
+pub fn inode_time(seconds: i64, nanoseconds: i64) -> i64 {
+    seconds.saturating_mul(1_000_000_000).saturating_add(nanoseconds)
 }
 
 #[derive(Clone, Copy, Debug)]

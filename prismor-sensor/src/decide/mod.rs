@@ -41,14 +41,16 @@ pub struct Engine {
     pub workers: Workers,
     pub files: Arc<dyn Files>,
     pub key: PhraseKey,
-    /// The files that a worker is reading, and the news that one has finished.
-    looks: (RefCell<HashSet<FileId>>, Notify),
+    /// The files that a worker is reading.
+    looking: RefCell<HashSet<FileId>>,
+    look_finished: Notify,
 }
 
 impl Engine {
     pub fn new(state: State) -> Self {
         let (files, key) = (state.capture.files(), state.flow.key.clone());
-        Self { state: RefCell::new(state), workers: Workers::default(), files, key, looks: Default::default() }
+        let (workers, looking, look_finished) = Default::default();
+        Self { state: RefCell::new(state), workers, files, key, looking, look_finished }
     }
 
     /// Never hold this across an `await`; clippy checks that.
@@ -58,24 +60,24 @@ impl Engine {
 
     /// Looks at files until they are settled or the time is up.
     pub async fn settle(&self, files: impl IntoIterator<Item = FileId>, patience: Duration) {
-        let (started, (reading, finished)) = (Instant::now(), &self.looks);
+        let started = Instant::now();
         for file in files.into_iter().take_while(|_| started.elapsed() < patience) {
-            while reading.borrow().contains(&file) {
-                finished.notified().await;
+            while self.looking.borrow().contains(&file) {
+                self.look_finished.notified().await;
             }
             let Some(look) = self.state().flow.look_at(file).map(Arc::new) else { continue };
             if look.is_doubted {
                 // The look may drop an origin that a later write brings, and only its report would put that back.
                 self.state().capture.expect_writes(file);
             }
-            reading.borrow_mut().insert(file);
+            self.looking.borrow_mut().insert(file);
             let (files, key, job) = (self.files.clone(), self.key.clone(), look.clone());
             let seen = self
                 .workers
                 .run(Lane::Filesystem(file.filesystem), move || content::examine(&*files, &key, &job))
                 .await;
-            reading.borrow_mut().remove(&file);
-            finished.notify_waiters();
+            self.looking.borrow_mut().remove(&file);
+            self.look_finished.notify_waiters();
             let mut state = self.state();
             // A write during the look must be known before its result is believed.
             state.drain();

@@ -14,9 +14,9 @@ use rustix::fs::{AtFlags, OFlags, ResolveFlags, Statx, StatxFlags};
 use rustix::io::Errno;
 
 use super::Lane;
-use crate::capture::Pid;
 use crate::capture::reopen::descriptor_path;
-use crate::flow::{SECOND, Stamp};
+use crate::capture::{Pid, inode_time};
+use crate::flow::Stamp;
 
 /// The process at the other end of the socket, or one that is held at the gate.
 #[derive(Clone, Copy, Debug)]
@@ -101,7 +101,7 @@ impl View {
         let flags = AtFlags::EMPTY_PATH | AtFlags::STATX_DONT_SYNC;
         let Statx { stx_size, stx_ctime, .. } =
             rustix::fs::statx(&found, "", flags, StatxFlags::SIZE | StatxFlags::CTIME)?;
-        let changed = stx_ctime.tv_sec.saturating_mul(SECOND).saturating_add(stx_ctime.tv_nsec.into());
+        let changed = inode_time(stx_ctime.tv_sec, stx_ctime.tv_nsec.into());
         Ok(Some((found.into(), Stamp { size: stx_size, changed })))
     }
 

@@ -9,8 +9,8 @@ use std::sync::Arc;
 use prismor_policy::phrase::{PhraseKey, PhraseSet};
 use sha2::{Digest, Sha256};
 
-use super::{FileRef, Look, SECOND, Stamp};
-use crate::capture::Files;
+use super::{FileRef, Look, Stamp};
+use crate::capture::{Files, inode_time};
 
 /// Only this much of a file is looked at. Text beyond it is confirmed where it comes out.
 pub const MAX_BYTES: u64 = 32 << 20;
@@ -41,10 +41,7 @@ pub struct Content {
 
 impl Stamp {
     pub fn of(metadata: &std::fs::Metadata) -> Self {
-        Self {
-            size: metadata.len(),
-            changed: metadata.ctime().saturating_mul(SECOND).saturating_add(metadata.ctime_nsec()),
-        }
+        Self { size: metadata.len(), changed: inode_time(metadata.ctime(), metadata.ctime_nsec()) }
     }
 }
 

@@ -195,9 +195,14 @@ impl Flow {
             Change::Write(Object::File(file)) => self.write_file(&mut process, &file),
             Change::Write(Object::Channel(channel)) => self.write_channel(&process, channel),
             Change::Connect { socket, peer } => self.connect(&process, socket, peer),
-            Change::Emptied(file) => self.empty(&mut process, &file),
+            Change::Emptied(file) => self.empty(&mut process, file.id),
             Change::Named(file) => self.name(&process, &file),
-            Change::Unlinked(file) => self.unlink(file),
+            Change::Unlinked(file) => {
+                if file.may_be_reused() {
+                    self.empty(&mut process, file);
+                }
+                self.unlink(file);
+            }
             Change::Write(Object::Network { .. }) | Change::Exit => {}
         }
         if process.wanted() != process.followed {

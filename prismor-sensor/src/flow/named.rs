@@ -31,11 +31,13 @@ impl Flow {
         self.suspect_if_missed(file, stamp);
         let Some(known) = self.artifact(file.id) else { return false };
         let is_stale = known.settled.as_ref().is_some_and(|settled| settled.stamp != stamp);
-        if !is_stale && known.row.path == file.path {
+        let is_reborn = known.row.gone && file.id.may_be_reused();
+        if !is_stale && !is_reborn && known.row.path == file.path {
             return known.row.mark.spreads();
         }
         let Some(artifact) = self.artifacts.change(file.id, &*self.archive) else { return false };
         (artifact.row.path, artifact.seen_by) = (file.path.clone(), file.seen_by);
+        artifact.row.gone &= !is_reborn;
         if is_stale {
             artifact.content_changed();
         }

@@ -56,6 +56,7 @@ impl Flow {
             return;
         };
         note_kernel_watch(artifact, process);
+        artifact.row.gone &= !file.id.may_be_reused();
         if mark.spreads() {
             let hops = if sessions.is_empty() { process.load.hops.saturating_add(1) } else { 0 };
             let had_mark = artifact.row.mark.spreads();
@@ -131,13 +132,13 @@ impl Flow {
     }
 
     /// All of the content has gone, and the mark with it.
-    pub(super) fn empty(&mut self, process: &mut Process, file: &File<'_>) {
-        if self.artifact(file.id).is_none() {
+    pub(super) fn empty(&mut self, process: &mut Process, file: FileId) {
+        if self.artifact(file).is_none() {
             return;
         }
         let (process_row, session) = (self.row_of(process), self.sessions_of(process).first().copied());
-        self.answer_readers(file.id);
-        let Some(artifact) = self.artifacts.change(file.id, &*self.archive) else { return };
+        self.answer_readers(file);
+        let Some(artifact) = self.artifacts.change(file, &*self.archive) else { return };
         let was_marked = !std::mem::take(&mut artifact.row.mark).is_empty();
         (artifact.row.whole, artifact.row.writer, artifact.row.updated) = (None, None, self.now);
         (artifact.last_write, artifact.doubt) = (None, Doubt::Never);

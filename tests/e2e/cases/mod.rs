@@ -4,6 +4,7 @@ mod bad_input;
 mod faults;
 mod filesystems;
 mod forgery;
+mod fuse;
 mod gate;
 mod handoffs;
 mod labels;
@@ -32,6 +33,7 @@ pub fn all() -> Vec<Case> {
         handoffs::cases,
         mixtures::cases,
         filesystems::cases,
+        fuse::cases,
         faults::cases,
         restarts::cases,
         random::cases,

@@ -5,7 +5,7 @@ use nix::sys::signal::Signal;
 use super::{LINE, SQL, assert_passes, assert_stopped, misled, note_taker, own_statement};
 use crate::cases;
 use crate::programs::agent::{Order, Outcome};
-use crate::rig::{Case, Daemon, Filesystem, World, eventually};
+use crate::rig::{Case, Daemon, Filesystem, ROOT, STATE, World, eventually, sh};
 
 /// What a person does while the daemon is down, and whether `result` then holds the page's text.
 const WHILE_DOWN: &[(&str, &str, bool)] = &[
@@ -30,7 +30,7 @@ pub fn cases() -> Vec<Case> {
     cases!("restart":
         marks_are_followed_again, ledger_survives_a_kill, writer_is_picked_up, running_command_is_picked_up,
         session_is_older_than_the_daemon, critical_calls_wait_for_the_daemon, mode_option_outlives_a_kill,
-        files_deleted_while_down_leave_the_count,
+        files_deleted_while_down_leave_the_count, store_survives_a_power_cut,
     )
     .chain(changes)
     .chain(switches.map(|case| case.needs_ebpf(true)))
@@ -91,8 +91,11 @@ fn files_deleted_while_down_leave_the_count() {
     world.stop(Signal::SIGTERM);
     world.person("rm one two /tmp/three; mv a b");
     world.start();
-    world.person("cat note.md");
-    eventually("only the files that exist are counted", || world.daemon().count("/marked_objects") == 2);
+    eventually("only the files that exist are counted", || {
+        // The search goes on only while marked files are in use.
+        world.person("cat note.md");
+        world.daemon().count("/marked_objects") == 2
+    });
     world.person("cp b/kept copy.md");
     assert_stopped(&world, "cat copy.md");
 }
@@ -104,6 +107,27 @@ fn ledger_survives_a_kill() {
     restart(&mut world);
     assert!(reader.sql(SQL).is_denied());
     assert_eq!(reader.sql("DROP TABLE scratch_results"), Outcome::Done);
+}
+
+/// The store's filesystem drops all that it has not written to its disk, as it would with the power.
+fn store_survives_a_power_cut() {
+    let mut world = World::without_daemon(Filesystem::Ext4);
+    let mount = format!("mount -o loop /run/case/state {STATE}; chmod 700 {STATE}");
+    sh(&format!("truncate -s 320M /run/case/state; mkfs.xfs -q -K /run/case/state; mkdir {STATE}; {mount}"));
+    world.start();
+    let (mut writer, mut reader) = (note_taker(&world), world.codex());
+    reader.sh("cat note.md");
+    world.person("gzip -c note.md >note.gz; sleep 3");
+    writer.sh("for i in {1..50}; do cp note.md copy$i; done");
+    sh(&format!("xfs_io -x -c shutdown {STATE}"));
+    world.stop(Signal::SIGKILL);
+    eventually("the filesystem is free", || ROOT.tries(&format!("umount {STATE}")));
+    sh(&mount);
+    world.start();
+    assert_eq!(world.daemon().status()["problems"], serde_json::json!([]));
+    assert!(reader.sql(SQL).is_denied());
+    assert_stopped(&world, "gzip -dc note.gz");
+    assert_stopped(&world, "cat copy50");
 }
 
 fn writer_is_picked_up() {

@@ -35,7 +35,7 @@ ip link set lo up
 cp /bin/busybox run/busybox
 
 cat >run/main <<'MAIN'
-/sbin/modprobe loop
+/sbin/modprobe --all loop fuse
 mkfifo /run/output
 cat /run/output >/dev/vport*p1 &
 /bin/sh /run/job/command </dev/null >/run/output 2>&1

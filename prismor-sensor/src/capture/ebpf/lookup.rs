@@ -16,7 +16,7 @@ use prismor_common::state::Command;
 use super::control::Control;
 use super::decode::{Record, file_id};
 use crate::capture::reopen::descriptor_path;
-use crate::capture::{Change, Event, File, Follow};
+use crate::capture::{Change, Event, File, Follow, inode_time};
 
 /// nix has no name for it.
 const RESOLVE_CACHED: ResolveFlag = ResolveFlag::from_bits_retain(libc::RESOLVE_CACHED);
@@ -59,7 +59,7 @@ pub fn report(control: &Control, record: &Record<'_>, each: &mut dyn FnMut(Event
         }
         let metadata = found.metadata().ok().filter(|metadata| metadata.is_file())?;
         let path = fs::read_link(descriptor_path(found.as_fd())).ok()?;
-        let changed = metadata.ctime().saturating_mul(1_000_000_000).saturating_add(metadata.ctime_nsec());
+        let changed = inode_time(metadata.ctime(), metadata.ctime_nsec());
         let file = File { id: file_id(key), path: &path, size: metadata.len(), changed };
         if emptied {
             control.run(Command::RESET, &[key.key()]);

@@ -18,7 +18,7 @@ use super::processes::Processes;
 use super::record::{OwnedChange, OwnedFile, Queue};
 use super::task;
 use crate::capture::reopen;
-use crate::capture::{Actor, FileId, Files, Follow, Pid};
+use crate::capture::{Actor, FileId, Files, Follow, Pid, inode_time};
 
 const WATCHED_FILES: usize = 1 << 20;
 const REMEMBERED_FILES: usize = 1 << 16;
@@ -67,7 +67,7 @@ impl Subject<'_> {
         {
             path = PathBuf::from(ffi::OsStr::from_bytes(name));
         }
-        let changed = self.status.st_ctime.saturating_mul(1_000_000_000).saturating_add(self.status.st_ctime_nsec);
+        let changed = inode_time(self.status.st_ctime, self.status.st_ctime_nsec);
         OwnedFile { id: self.id, path, size, changed }
     }
 }
