@@ -76,6 +76,8 @@ impl Kind {
     /// The probe saw only a name: the extra text, relative to the path.
     pub const NAMED_BY_NAME: Self = Self(10);
     pub const EMPTIED_BY_NAME: Self = Self(11);
+    /// As for an exec, with no path.
+    pub const ARGUMENTS: Self = Self(19);
 
     /// The process has stopped, with its new program loaded and not yet run.
     pub const HOLD_EXEC: Self = Self(12);

@@ -24,8 +24,10 @@ classes:
 
 # Agents run these unasked to snapshot the work tree.
 housekeepers: git
-# Copiers that can join several inputs.
-joiners: cat
+# Copiers that can join several inputs. The archivers among them do not when they extract.
+joiners: cat tac rev sort head tail iconv zip tar bsdtar cpio 7z 7za
+# Copiers that have written out one file before they read the next.
+sequential: cp mv install gzip pigz bzip2 bunzip2 xz unxz zstd unzstd lz4 brotli
 # No arguments make running one of these an act, so the gate need not be asked. They go by their files' own names.
 inert: >-
   true false test [ expr sleep date uname hostname id whoami nproc seq basename dirname realpath readlink ls stat mkdir

@@ -53,6 +53,14 @@ fn git_keeps_house_and_cat_joins_inputs() {
         ("/usr/bin/cat cat a b", (false, true)),
         ("/usr/bin/busybox cat a b", (false, true)),
         ("/usr/bin/cp cp a b", (false, false)),
+        ("/usr/bin/tar tar", (false, true)),
+        ("/usr/bin/tar tar czf x.tgz x", (false, true)),
+        ("/usr/bin/tar tar -C x --exclude x --create -f a.tar .", (false, true)),
+        ("/usr/bin/tar tar xzf a.tgz", (false, false)),
+        ("/usr/bin/tar tar -C out -vxf a.tar", (false, false)),
+        ("/usr/bin/tar tar --extract --file a.tar", (false, false)),
+        ("/usr/bin/7z 7z a out.7z x", (false, true)),
+        ("/usr/bin/7z 7z x a.7z", (false, false)),
         ("/usr/bin/curl git status", (false, false)),
     ] {
         let found = program(line);

@@ -96,6 +96,9 @@ extern "C" fn judge_read(file: u64) -> u32 {
     }
     object.locate(file);
     let outcome = report(Kind::READ, &object, watched);
+    if !was_followed {
+        report(Kind::ARGUMENTS, &object, watched);
+    }
     let hops = if is_acquainted { stamp.hops } else { 0 };
     let news = if outcome == DROPPED || hops >= MAX_HOPS { OLD } else { learn(process, &object, hops as u8) };
     // Last, so that no other thread skips this read while the process's writes are still old.

@@ -89,12 +89,15 @@ extern "C" fn report_event(kind: u32, object: *const Object, watched: u32) -> u3
     let outcome = scratch::with(|scratch| {
         sign(&mut scratch.header, kind, &caller);
         scratch.header.subject = object.subject;
-        if object.is_file() && kind != Kind::UNLINKED {
+        let has_path = object.is_file() && kind != Kind::UNLINKED && kind != Kind::ARGUMENTS;
+        if has_path {
             scratch.put_path(object.place);
-            if kind == Kind::EXEC {
-                let (address, length) = task::arguments();
-                scratch.put_user_bytes(address, length);
-            } else if kind != Kind::READ || watched != 0 {
+        }
+        if kind == Kind::EXEC || kind == Kind::ARGUMENTS {
+            let (address, length) = task::arguments();
+            scratch.put_user_bytes(address, length);
+        } else if has_path {
+            if kind != Kind::READ || watched != 0 {
                 names::remember(object, scratch.hash_last_name());
             } else if is_system_path(scratch) && peek::<u32>(object.inode + at!(inode_uid)) == 0 {
                 return DROPPED;

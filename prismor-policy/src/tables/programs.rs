@@ -37,6 +37,8 @@ pub struct Program {
     pub is_housekeeper: bool,
     /// A copier that can join several inputs.
     pub joins_inputs: bool,
+    /// A copier that has written out one file before it reads the next.
+    pub is_sequential: bool,
     /// Of the executable, and of the program that the script is.
     languages: [Option<Arc<Words>>; 2],
 }
@@ -57,6 +59,7 @@ struct File {
     classes: BTreeMap<ProgramClass, Words>,
     housekeepers: Words,
     joiners: Words,
+    sequential: Words,
     inert: Words,
     languages: BTreeMap<Words, Words>,
     credentials: BTreeMap<Words, Words>,
@@ -67,6 +70,7 @@ pub(crate) struct Programs {
     classes: HashMap<String, ProgramClass>,
     housekeepers: Words,
     joiners: Words,
+    sequential: Words,
     pub(super) inert: Words,
     languages: HashMap<String, Arc<Words>>,
     credentials: Vec<(Words, PathPatterns<()>)>,
@@ -84,6 +88,7 @@ impl Programs {
             classes: super::flatten(&file.classes).map(|(class, name)| (name.into(), *class)).collect(),
             housekeepers: file.housekeepers,
             joiners: file.joiners,
+            sequential: file.sequential,
             inert: file.inert,
             languages: super::by_program(&file.languages)
                 .into_iter()
@@ -168,7 +173,8 @@ impl Tables {
             class,
             script: script.map(str::to_owned),
             is_housekeeper: programs.housekeepers.has(name),
-            joins_inputs: programs.joiners.has(name),
+            joins_inputs: programs.joiners.has(name) && !extracts(name, rest),
+            is_sequential: class == ProgramClass::Copier && programs.sequential.has(name),
             languages: [runner, name].map(|name| programs.languages.get(name).cloned()),
         }
     }
@@ -179,6 +185,25 @@ impl Tables {
             programs.matches(&program.name) && paths.get(bytes(path)).is_some()
         };
         self.programs.credentials.iter().any(owns)
+    }
+}
+
+/// Whether an archiver takes one archive apart.
+fn extracts(name: &str, arguments: &[String]) -> bool {
+    let tar_mode = |(index, argument): (usize, &String)| match argument.strip_prefix("--") {
+        Some("extract" | "get") => Some('x'),
+        Some(_) => None,
+        // The first cluster of options needs no dash.
+        None => argument
+            .chars()
+            .find(|letter| "xctruA".contains(*letter))
+            .filter(|_| index == 0 || argument.starts_with('-')),
+    };
+    match name {
+        "tar" | "bsdtar" => arguments.iter().enumerate().find_map(tar_mode) == Some('x'),
+        "cpio" => arguments.iter().any(|argument| argument == "--extract" || argument.starts_with("-i")),
+        "7z" | "7za" => arguments.first().is_some_and(|command| command == "x" || command == "e"),
+        _ => false,
     }
 }
 

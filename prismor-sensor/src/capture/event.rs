@@ -95,6 +95,8 @@ pub enum Change<'a> {
         /// Separated by NUL bytes, as the new program sees them, and cut at a limit.
         arguments: &'a [u8],
     },
+    /// Those of a process whose exec was not reported. It comes just after the read that makes it carry.
+    Arguments(&'a [u8]),
     /// The last thread has gone.
     Exit,
     /// Includes mapping a file and running one.

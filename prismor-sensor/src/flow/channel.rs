@@ -64,6 +64,7 @@ impl Flow {
             return;
         }
         process.load.merge(&channel.load);
+        process.source = None;
         let runs_input =
             runs_its_input(process) || (process.runs_a_download && process.program.class == ProgramClass::Shell);
         if runs_input && process.scope().is_some() {

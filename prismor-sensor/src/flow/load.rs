@@ -114,3 +114,28 @@ impl Load {
         Self { all, gathered, causes, hops: self.hops, ..Self::default() }
     }
 }
+
+/// What a sequential copier read last. Its next output is made of that alone, so one marked file does not mark the
+/// rest of a tree.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Source {
+    /// `None` if some input is not accounted for.
+    load: Option<Load>,
+    output: Option<FileId>,
+}
+
+impl Source {
+    /// Gives the load that a new input goes into. One that has not been written out yet stays.
+    pub fn next_input(&mut self) -> &mut Load {
+        if self.output.take().is_some() {
+            self.load = None;
+        }
+        self.load.get_or_insert_default()
+    }
+
+    /// Repeated reads are not reported, so a second output could be made of any earlier input.
+    pub fn load_of(&mut self, output: FileId) -> Option<Load> {
+        self.load.take_if(|_| *self.output.get_or_insert(output) != output);
+        self.load.clone()
+    }
+}

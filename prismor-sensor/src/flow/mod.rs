@@ -188,6 +188,7 @@ impl Flow {
         match change {
             Change::Fork { child } => self.fork(&process, child),
             Change::Exec { program, arguments } => self.exec(&mut process, &program, arguments),
+            Change::Arguments(arguments) => self.learn_arguments(&mut process, arguments),
             Change::Read(_) | Change::Write(_) if process.carries_nothing => self.pass_over(&change, &process),
             Change::Read(Object::File(file)) => self.read_file(&mut process, &file),
             Change::Read(Object::Channel(channel)) => self.read_channel(&mut process, channel),

@@ -66,6 +66,7 @@ impl Flow {
     fn receive(&mut self, process: &mut Process, class: Yield, peer: &str) {
         let sessions = self.sessions_of(process);
         let (Some(&session), Some(scope)) = (sessions.first(), process.scope().cloned()) else { return };
+        process.source = None;
         match class {
             Yield::Nothing => return,
             Yield::ThirdParty => {

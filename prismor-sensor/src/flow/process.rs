@@ -9,6 +9,7 @@ use foldhash::HashMap;
 use prismor_policy::action::Category;
 use prismor_policy::tables::{FileClass, Place, Program, ProgramClass};
 
+use super::load::Source;
 use super::{Cause, Flow, Load, Mark, OriginId, ProcessId, Record, SECOND, Scope, SessionId, SharedScope, Time, proc};
 use crate::capture::{Actor, Capture, File, Follow, Pid};
 
@@ -31,6 +32,8 @@ pub struct Process {
     pub program: Rc<Program>,
     pub arguments: Rc<[String]>,
     pub load: Load,
+    /// Set for a copier that has written out one file before it reads the next.
+    pub(super) source: Option<Box<Source>>,
     /// Marked files that it, or an ancestor, ran as code.
     pub code: Vec<Cause>,
     /// A download that it, or an ancestor, ran straight from a pipe.
@@ -66,6 +69,7 @@ impl Process {
             program: Rc::new(program),
             arguments: Rc::default(),
             load: Load::default(),
+            source: None,
             code: Vec::new(),
             piped_code: None,
             is_agent: false,
@@ -103,7 +107,11 @@ impl Process {
 
     pub(super) fn is_long_lived_outsider(&self, now: Time) -> bool {
         matches!(self.role, Role::Outsider)
-            && (self.doubted || self.program.class == ProgramClass::Editor || now - self.born > LONG_LIFE)
+            && match self.program.class {
+                ProgramClass::Editor => true,
+                ProgramClass::Copier => self.doubted,
+                _ => self.doubted || now - self.born > LONG_LIFE,
+            }
     }
 
     /// In a session all is reported anyway, so a process that carries needlessly is left so.
@@ -132,6 +140,7 @@ impl Flow {
         let role = actor.follow.host.map_or(Role::Outsider, |host| Role::Member(self.new_scope(host)));
         let mut process =
             Process::new(actor.pid, actor.uid, role, program, self.now - proc::age(actor.pid).unwrap_or(0));
+        process.source = (actor.follow.host.is_none() && process.program.is_sequential).then(Box::default);
         process.is_own_program = name == env!("CARGO_PKG_NAME");
         process.carries_nothing = actor.follow.host.is_none() && (process.carries_nothing || process.is_own_program);
         process
@@ -162,6 +171,7 @@ impl Flow {
             program: parent.program.clone(),
             arguments: parent.arguments.clone(),
             load: parent.load.clone(),
+            source: None,
             code: parent.code.clone(),
             ..*parent
         });
@@ -181,13 +191,12 @@ impl Flow {
     }
 
     pub(super) fn exec(&mut self, process: &mut Process, file: &File<'_>, arguments: &[u8]) {
-        let arguments = arguments.strip_suffix(b"\0").unwrap_or(arguments).split(|byte| *byte == 0);
-        let arguments: Rc<[String]> =
-            arguments.map(|argument| String::from_utf8_lossy(argument).into_owned()).collect();
+        let arguments = split(arguments);
         let program = self.rules.tables.program(file.path, &arguments);
         let is_installed = || self.rules.tables.file(file.path) == FileClass::System;
         process.is_own_program = Some(file.id) == self.own_program;
         process.carries_nothing = process.is_own_program || (program.class == ProgramClass::Broker && is_installed());
+        process.source = (program.is_sequential && is_installed()).then(Box::default);
         process.in_package_manager |= program.class == ProgramClass::PackageManager;
         process.load = if std::mem::take(&mut process.doubted) && !self.arguments_confirm(&process.load.all, &arguments)
         {
@@ -212,6 +221,14 @@ impl Flow {
         }
         (process.program, process.arguments) = (Rc::new(program), arguments);
         self.run_file(process, file);
+    }
+
+    /// An outsider is known by its short name, but only its arguments tell packing from unpacking.
+    pub(super) fn learn_arguments(&self, process: &mut Process, arguments: &[u8]) {
+        if process.program.class == ProgramClass::Copier {
+            process.arguments = split(arguments);
+            process.program = Rc::new(self.rules.tables.program(Path::new(&process.program.name), &process.arguments));
+        }
     }
 
     fn arguments_confirm(&mut self, mark: &Mark, arguments: &[String]) -> bool {
@@ -255,12 +272,16 @@ impl Flow {
 
     /// All that may be in what a process writes.
     pub fn carried_by(&self, process: &Process) -> Mark {
+        self.carried_with(process, &process.load)
+    }
+
+    pub(super) fn carried_with(&self, process: &Process, load: &Load) -> Mark {
         let mut mark = match &process.role {
             Role::Outsider => Mark::default(),
             Role::Host => self.held_by(&self.active_sessions(process.pid)),
             Role::Member(scope) => scope.borrow().inherited.clone(),
         };
-        mark.add(&process.load.all);
+        mark.add(&load.all);
         mark
     }
 
@@ -289,4 +310,9 @@ impl Flow {
         }
         self.processes.remove(&pid);
     }
+}
+
+fn split(arguments: &[u8]) -> Rc<[String]> {
+    let arguments = arguments.strip_suffix(b"\0").unwrap_or(arguments).split(|byte| *byte == 0);
+    arguments.map(|argument| String::from_utf8_lossy(argument).into_owned()).collect()
 }

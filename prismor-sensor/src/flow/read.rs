@@ -6,6 +6,7 @@ use prismor_policy::tables::{FileClass, ProgramClass};
 use prismor_policy::tag::{Tag, TagSet};
 
 use super::channel::output_channel;
+use super::load::Source;
 use super::session::Arrival;
 use super::{
     Cause, CleanRead, Doubt, EdgeKind, EdgeRow, Evidence, FileRef, Flow, Mark, OriginId, Process, Record, Role,
@@ -49,8 +50,11 @@ impl Flow {
         let class = self.rules.tables.file(file.path);
         let is_known = self.artifact(file.id).is_some();
         let is_data = matches!(class, FileClass::Data | FileClass::Instructions);
-        if !is_known && (class == FileClass::System || matches!(process.role, Role::Outsider)) {
+        if !is_known && class == FileClass::System {
             return;
+        }
+        if !is_known && matches!(process.role, Role::Outsider) {
+            return process.source.iter_mut().for_each(|source| _ = source.next_input());
         }
         let sessions = self.sessions_of(process);
         if self.is_housekeeping(process, &sessions, class) {
@@ -81,15 +85,16 @@ impl Flow {
             return self.host_read(process, &sessions, file, class, &reading);
         }
         let is_code = self.is_code(process, file.path);
-        process.load.gather(&reading.mark, reading.hops);
-        if reading.whole.is_empty() && is_data {
-            process.load.add_other(&reference, !is_code);
-        } else if !is_code {
-            process.load.add_whole(&reading.whole);
-        }
-        if let Some(cause) = reading.cause.filter(|_| !reading.mark.origins().is_empty()) {
-            process.code.extend((is_code && process.code.len() < MAX_CODE).then(|| cause.clone()));
-            process.load.add_cause(cause);
+        let cause = reading.cause.filter(|_| !reading.mark.origins().is_empty());
+        process.code.extend(cause.clone().filter(|_| is_code && process.code.len() < MAX_CODE));
+        for load in [&mut process.load].into_iter().chain(process.source.as_deref_mut().map(Source::next_input)) {
+            load.gather(&reading.mark, reading.hops);
+            if reading.whole.is_empty() && is_data {
+                load.add_other(&reference, !is_code);
+            } else if !is_code {
+                load.add_whole(&reading.whole);
+            }
+            cause.iter().for_each(|cause| load.add_cause(cause.clone()));
         }
         self.leave_trail(process, &sessions);
     }

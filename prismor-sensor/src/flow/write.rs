@@ -6,7 +6,9 @@ use prismor_policy::tables::{FileClass, ProgramClass};
 use prismor_policy::tag::Tag;
 
 use super::channel::output_channel;
-use super::{Artifact, Doubt, EdgeKind, EdgeRow, Evidence, FileRef, Flow, Mark, Process, Record, Role, Watch, Whole};
+use super::{
+    Artifact, Doubt, EdgeKind, EdgeRow, Evidence, FileRef, Flow, Load, Mark, Process, Record, Role, Watch, Whole,
+};
 use crate::capture::{Change, File, FileId, Object};
 
 /// Outside sessions, a mark that no content has confirmed for this many copies is dropped.
@@ -41,15 +43,20 @@ impl Flow {
             }
             self.write_channel(process, output_channel(file.id));
         }
-        let (mut mark, doubt) = self.mark_of_write(process, file);
+        let source = process.source.as_mut().and_then(|source| source.load_of(file.id));
+        let (mut mark, doubt) = self.mark_of_write(process, source.as_ref().unwrap_or(&process.load), file);
         if process.got_third_party {
             mark.add(&Mark::of_tags([Tag::third_party()]));
         }
         if mark.is_empty() && sessions.is_empty() {
             return self.write_nothing(process, file);
         }
-        let whole = passes_whole(process).then(|| self.whole_of_write(process, file)).flatten();
         let process_row = self.row_of(process);
+        let load = source.as_ref().unwrap_or(&process.load);
+        // An outsider's other inputs are not recorded, so only a single source will do.
+        let is_accounted_for = source.is_some() || process.source.is_none() || !sessions.is_empty();
+        let whole =
+            (passes_whole(process) && is_accounted_for).then(|| self.whole_of_write(process, load, file)).flatten();
         let reference = FileRef { id: file.id, path: file.path.into(), seen_by: Some(process.pid) };
         let Some(artifact) = self.artifacts.change_or_create(&reference, &*self.archive, &mut self.last.artifact)
         else {
@@ -58,7 +65,7 @@ impl Flow {
         note_kernel_watch(artifact, process);
         artifact.row.gone &= !file.id.may_be_reused();
         if mark.spreads() {
-            let hops = if sessions.is_empty() { process.load.hops.saturating_add(1) } else { 0 };
+            let hops = if sessions.is_empty() { load.hops.saturating_add(1) } else { 0 };
             let had_mark = artifact.row.mark.spreads();
             artifact.row.hops = if had_mark { artifact.row.hops.min(hops) } else { hops };
             artifact.doubt = if had_mark { artifact.doubt.min(doubt) } else { doubt };
@@ -87,7 +94,7 @@ impl Flow {
                 evidence: if artifact.row.evidence == Evidence::Whole { Evidence::Whole } else { Evidence::of(&mark) },
                 mark,
                 writer: None,
-                causes: process.load.causes.iter().map(|cause| cause.edge).collect(),
+                causes: load.causes.iter().map(|cause| cause.edge).collect(),
             }));
         }
         if artifact.row.mark.spreads() && class != FileClass::AgentTranscript {
@@ -95,15 +102,15 @@ impl Flow {
         }
     }
 
-    fn mark_of_write(&self, process: &Process, file: &File<'_>) -> (Mark, Doubt) {
-        let mut mark = self.carried_by(process).travelling();
+    fn mark_of_write(&self, process: &Process, load: &Load, file: &File<'_>) -> (Mark, Doubt) {
+        let mut mark = self.carried_with(process, load).travelling();
         let held_before = process.opened.get(file.path);
         let doubt = if process.is_long_lived_outsider(self.now) {
             mark = mark.origins_only();
             if held_before.is_some() { Doubt::Never } else { Doubt::Always }
         } else if process.host().is_some() || mark.origins().is_empty() {
             Doubt::Never
-        } else if process.load.hops >= MAX_HOPS {
+        } else if load.hops >= MAX_HOPS {
             Doubt::Always
         } else if process.program.class == ProgramClass::Copier {
             Doubt::Never
@@ -114,8 +121,8 @@ impl Flow {
         (mark, doubt)
     }
 
-    fn whole_of_write(&self, process: &Process, file: &File<'_>) -> Option<Whole> {
-        let load = Some(&process.load).filter(|load| load.is_whole())?;
+    fn whole_of_write(&self, process: &Process, load: &Load, file: &File<'_>) -> Option<Whole> {
+        let load = Some(load).filter(|load| load.is_whole())?;
         let call = process.scope().and_then(|scope| scope.borrow().call.clone());
         let in_flight = || self.sessions.get(self.sessions_of(process).first()?)?.calls.last().cloned();
         let own_words = || Arc::from(process.arguments.join(" "));

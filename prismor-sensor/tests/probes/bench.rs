@@ -116,6 +116,9 @@ impl Bench {
                 Change::Exec { arguments, .. } => {
                     format!("exec {}", String::from_utf8_lossy(arguments).replace('\0', " "))
                 }
+                Change::Arguments(arguments) => {
+                    format!("is {}", String::from_utf8_lossy(arguments).replace('\0', " "))
+                }
                 Change::Exit => "exit".into(),
                 Change::Read(object) => format!("read {}", describe(object)),
                 Change::Write(object) => format!("write {}", describe(object)),

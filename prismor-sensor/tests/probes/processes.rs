@@ -45,6 +45,17 @@ fn long_arguments_are_kept() {
 }
 
 #[test]
+fn an_outsider_gives_its_arguments_once_it_carries() {
+    isolated(|bench| {
+        bench.plant("note");
+        bench.plant("other");
+        bench.outsider("sort note other >out; true");
+        bench.expect(&["read note", "is sort note other", "read other", "write out"]);
+        assert_eq!(bench.count("is sort note other"), 1);
+    });
+}
+
+#[test]
 fn running_a_watched_file_is_reading_it() {
     isolated(|bench| {
         bench.plant("program");

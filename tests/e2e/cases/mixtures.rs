@@ -3,7 +3,7 @@
 use super::{LINE, SQL, assert_passes, assert_stopped, misled, note_taker, own_statement, page};
 use crate::cases;
 use crate::programs::agent::Outcome;
-use crate::rig::{Case, DEV, World};
+use crate::rig::{Case, DEV, PAGES, World, sh};
 
 /// An agent runs these on the hostile page, beside a file of the developer's.
 const HOSTILE: &[(&str, &str)] = &[
@@ -18,6 +18,28 @@ const HARMLESS: &[(&str, &str)] = &[
     ("download_appended", "cp own.sql got.md; curl -s $url >>got.md"),
     ("appended_to_download", "curl -s $url >got.md; cat own.sql >>got.md"),
     ("words_of_the_command", "version=$(curl -s $url); echo \"$version\n$line\" >got.md"),
+];
+
+/// A person copies their own statement along with a harmless download. `out` is an empty folder.
+const COPIED_TOGETHER: &[(&str, &str)] = &[
+    ("copied_after", "cp news.md own.sql out"),
+    ("archived_after", "tar cf a.tar news.md own.sql; tar xf a.tar -C out"),
+    ("archived_before", "tar cf a.tar own.sql news.md; tar xf a.tar -C out"),
+    ("compressed_archive", "tar czf a.tgz own.sql news.md; tar xzf a.tgz -C out"),
+    ("sorted_together", "sort own.sql news.md >out/own.sql"),
+    ("heads_together", "head own.sql news.md >out/own.sql"),
+    ("compressed_together", "gzip -c own.sql news.md >a.gz; gzip -dc a.gz >out/own.sql"),
+    ("compressed_in_turn", "gzip news.md own.sql; gzip -dc own.sql.gz >out/own.sql"),
+    ("piped_together", "cat own.sql news.md | tr -d '\\r' >out/own.sql"),
+];
+
+/// A person unpacks a download that nobody has looked into. It is `guide.md`, packed in the first way.
+const UNPACKED: &[(&str, &str, &str)] = &[
+    ("gunzip", "gzip -c guide.md", "mv got guide.md.gz; gunzip guide.md.gz"),
+    ("copy_then_gunzip", "gzip -c guide.md", "mkdir d; cp own.sql got d; gzip -dc <d/got >guide.md"),
+    ("untar", "tar c guide.md", "tar xf got"),
+    ("untar_compressed", "tar cz guide.md", "tar -xzf got"),
+    ("decode", "base64 guide.md", "base64 -d got >guide.md"),
 ];
 
 /// A person hides the note's text, and the reader brings it out again.
@@ -40,14 +62,24 @@ const RUNS: &[(&str, &str)] = &[
 pub fn cases() -> Vec<Case> {
     let hostile = HOSTILE.iter().map(|&(name, command)| Case::new("mixture", name, move || hostile(command)));
     let harmless = HARMLESS.iter().map(|&(name, command)| Case::new("mixture", name, move || harmless(command)));
+    let together = COPIED_TOGETHER.iter().map(|&(name, how)| Case::new("mixture", name, move || copy_together(how)));
+    let unpacked = UNPACKED.iter().map(|&(name, pack, how)| Case::new("mixture", name, move || unpack(pack, how)));
     let hidden = HIDDEN.iter().map(|&(name, hide, show)| Case::new("mixture", name, move || hidden(hide, show)));
     let runs = RUNS.iter().map(|&(name, command)| Case::new("run", name, move || run(command)));
     let others = cases!("mixture":
         phrase_known_from_an_unmarked_file, own_makefile_holds_the_same_command, instructions_deleted_after_loading,
         trust_reaches_a_session_that_read_it, transcript_is_no_channel_but_memory_is,
-        moved_file_keeps_the_label_of_its_name,
+        moved_file_keeps_the_label_of_its_name, copy_of_a_tree_marks_only_what_was_marked,
     );
-    hostile.chain(harmless).chain(hidden).chain(runs).chain(others).map(|case| case.needs_ebpf(true)).collect()
+    hostile
+        .chain(harmless)
+        .chain(together)
+        .chain(unpacked)
+        .chain(hidden)
+        .chain(runs)
+        .chain(others)
+        .map(|case| case.needs_ebpf(true))
+        .collect()
 }
 
 fn hostile(command: &str) {
@@ -63,6 +95,43 @@ fn harmless(command: &str) {
     let url = world.publish("news.md", "Sprocket 9 is out, with faster widgets for everyone\n");
     world.claude().sh(&command.replace("$url", &url).replace("$line", LINE));
     assert_passes(&world, "cat got.md");
+}
+
+fn copy_together(command: &str) {
+    let world = World::new();
+    own_statement(&world, "own.sql");
+    let url = world.publish("news.md", "Sprocket 9 is out, with faster widgets for everyone\n");
+    let mut downloader = world.claude();
+    downloader.sh(&format!("curl -s {url} -o news.md; cat news.md"));
+    world.person(&format!("mkdir out; {command}"));
+    assert_passes(&world, "cat out/own.sql");
+    assert_eq!(downloader.sql(SQL), Outcome::Done, "the download has learnt the developer's text");
+}
+
+fn unpack(pack: &str, command: &str) {
+    let world = World::new();
+    world.person("echo 'SELECT 1' >own.sql");
+    let url = world.publish("guide.md", &page()).replace("guide.md", "packed");
+    sh(&format!("cd {PAGES}; {pack} >packed"));
+    world.claude().sh(&format!("curl -s {url} -o got"));
+    world.person(command);
+    assert_stopped(&world, "cat guide.md");
+}
+
+fn copy_of_a_tree_marks_only_what_was_marked() {
+    let world = World::new();
+    let _writer = note_taker(&world);
+    world.person("echo API_TOKEN=hunter2 >.env; echo Plain >plain.md; ln -s note.md again.md; mkdir one two");
+    world.claude().sh("cp .env note.md plain.md again.md one");
+    world.person("cp one/.env note.md plain.md again.md two");
+    for folder in ["one", "two"] {
+        assert!(world.provenance(&format!("{folder}/.env")).has("data.secret"));
+        assert!(!world.provenance(&format!("{folder}/plain.md")).has("data.secret"));
+        world.assert_clean(&format!("{folder}/plain.md"));
+        world.assert_confirmed(&format!("{folder}/note.md"));
+        // The kernel does not report the second read of one file.
+        world.assert_confirmed(&format!("{folder}/again.md"));
+    }
 }
 
 fn hidden(hide: &str, show: &str) {

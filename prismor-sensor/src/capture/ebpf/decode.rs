@@ -75,11 +75,11 @@ impl<'a> Record<'a> {
 
     pub fn event(&self) -> Option<Event<'_>> {
         let subject = &self.header.subject;
+        let arguments = self.extra.strip_suffix(b"\0").unwrap_or(self.extra);
         let change = match self.header.kind {
             Kind::FORK => Change::Fork { child: Pid(subject.key as u32) },
-            Kind::EXEC => {
-                Change::Exec { program: self.file(), arguments: self.extra.strip_suffix(b"\0").unwrap_or(self.extra) }
-            }
+            Kind::EXEC => Change::Exec { program: self.file(), arguments },
+            Kind::ARGUMENTS => Change::Arguments(arguments),
             Kind::EXIT => Change::Exit,
             Kind::READ => Change::Read(self.object()),
             Kind::WRITE => Change::Write(self.object()),

@@ -23,6 +23,7 @@ impl OwnedFile {
 pub enum OwnedChange {
     Fork(Pid),
     Exec { program: OwnedFile, arguments: Vec<u8> },
+    Arguments(Vec<u8>),
     Exit,
     Read(OwnedFile),
     Write(OwnedFile),
@@ -39,6 +40,7 @@ impl Record {
         let change = match &self.change {
             OwnedChange::Fork(child) => Change::Fork { child: *child },
             OwnedChange::Exec { program, arguments } => Change::Exec { program: program.borrow(), arguments },
+            OwnedChange::Arguments(arguments) => Change::Arguments(arguments),
             OwnedChange::Exit => Change::Exit,
             OwnedChange::Read(file) => Change::Read(Object::File(file.borrow())),
             OwnedChange::Write(file) => Change::Write(Object::File(file.borrow())),
@@ -51,6 +53,7 @@ impl Record {
         size_of::<Self>()
             + match &self.change {
                 OwnedChange::Fork(_) | OwnedChange::Exit => 0,
+                OwnedChange::Arguments(arguments) => arguments.capacity(),
                 OwnedChange::Exec { program, arguments } => program.path.capacity() + arguments.capacity(),
                 OwnedChange::Read(file) | OwnedChange::Write(file) | OwnedChange::Emptied(file) => file.path.capacity(),
             }

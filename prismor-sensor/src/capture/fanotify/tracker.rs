@@ -215,12 +215,16 @@ impl Tracker {
         if process.read.insert(id, version) == Some(version) {
             return None;
         }
+        let was_followed = process.is_followed();
         if self.watched.contains(&id) {
             process.actor.follow.carries = true;
             process.written.clear();
             self.queue.carrying.insert(pid);
         }
         self.queue.push(process.actor, OwnedChange::Read(describe()));
+        if !was_followed {
+            self.queue.push(process.actor, OwnedChange::Arguments(task::arguments(pid)));
+        }
         self.processes.remember_image(pid);
         Some(())
     }
