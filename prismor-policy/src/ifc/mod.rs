@@ -87,10 +87,14 @@ impl Ifc {
         &self.lattice
     }
 
-    /// The `label.*` tags that the policy gives a file, by its absolute path.
-    pub fn path_labels(&self, path: &Path, home: &Path) -> TagSet {
-        let entries = self.layers.iter().flat_map(|layer| layer.paths.matching(path, Some(home)));
+    /// The `label.*` tags that the policy gives a file, by its absolute path. Without `home`, `~` is anyone's.
+    pub fn path_labels(&self, path: &Path, home: Option<&Path>) -> TagSet {
+        let entries = self.layers.iter().flat_map(|layer| layer.paths.matching(path, home));
         entries.flat_map(|(_, labels)| labels).cloned().collect()
+    }
+
+    pub fn labels_paths(&self) -> bool {
+        self.layers.iter().any(|layer| !layer.paths.is_empty())
     }
 
     /// The `label.*` tags of a tool's results.

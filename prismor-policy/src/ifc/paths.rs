@@ -42,6 +42,10 @@ impl<T> PathMap<T> {
         Ok(Self { absolute: absolute?, in_home: in_home?, entries })
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
     /// The entries that cover an absolute path. Without `home`, `~` is anyone's home.
     pub fn matching(&self, path: &Path, home: Option<&Path>) -> impl Iterator<Item = &(String, T)> {
         let path = resolve(Path::new(""), path);

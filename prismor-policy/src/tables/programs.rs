@@ -179,6 +179,10 @@ impl Tables {
         }
     }
 
+    pub fn copiers(&self) -> impl Iterator<Item = &str> {
+        self.programs.classes.iter().filter(|(_, class)| **class == ProgramClass::Copier).map(|(name, _)| &**name)
+    }
+
     /// Whether these are the program's own credentials, which it reads in order to sign in.
     pub fn owns_credentials(&self, program: &Program, path: &Path) -> bool {
         let owns = |(programs, paths): &(Words, PathPatterns<()>)| {

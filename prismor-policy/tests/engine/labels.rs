@@ -83,7 +83,7 @@ fn paths_results_and_prompts_are_labelled() {
         ("/srv/a/b/internal/x", ""),
     ] {
         assert_eq!(
-            session.policy.ifc().unwrap().path_labels(Path::new(path), Path::new("/home/dev")),
+            session.policy.ifc().unwrap().path_labels(Path::new(path), Some(Path::new("/home/dev"))),
             tags(expected),
             "{path}"
         );

@@ -173,7 +173,7 @@ impl State {
 
     pub(super) fn rest_if_idle(&mut self) {
         self.drain();
-        if self.flow.processes.is_empty() && self.flow.marked_objects() == 0 {
+        if self.flow.processes.is_empty() && self.flow.marked_objects() == 0 && !self.flow.rules.labels_paths() {
             self.capture.rest();
         }
     }

@@ -144,7 +144,7 @@ impl Engine {
         let mark = state.flow.artifact(input.file.id).map(|artifact| artifact.row.mark.clone()).unwrap_or_default();
         let mut labels = tag::labels(mark.tags());
         let settings = state.policy.rules.policy.ifc().filter(|_| !mark.tags().contains(&Tag::relabelled()));
-        labels.extend(settings.into_iter().flat_map(|ifc| ifc.path_labels(&input.file.path, &home)));
+        labels.extend(settings.into_iter().flat_map(|ifc| ifc.path_labels(&input.file.path, Some(&home))));
         Ok(Labels { labels, session: None })
     }
 

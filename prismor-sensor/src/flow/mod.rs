@@ -65,6 +65,10 @@ impl Rules {
     pub fn new(policy: Policy) -> Result<Self, TableError> {
         Ok(Self { tables: Rc::new(Tables::new(&policy.sensor().tables)?), policy })
     }
+
+    pub fn labels_paths(&self) -> bool {
+        self.policy.enabled() && self.policy.ifc().is_some_and(|ifc| ifc.labels_paths())
+    }
 }
 
 /// What the store knows at start.

@@ -5,16 +5,25 @@ use std::path::Path;
 use prismor_policy::tables::FileClass;
 use prismor_policy::tag::{Tag, TagSet};
 
-use super::{CleanRead, Evidence, FileRef, Flow, Mark, Process, Role, Session, SessionId, Stamp};
+use super::{Artifact, CleanRead, Evidence, FileRef, Flow, Mark, Process, Role, Session, SessionId, Stamp};
 use crate::capture::{File, FileId, Pid};
 
 impl Flow {
     /// The tags that a file with this mark has by its name alone.
     pub fn tags_of_name(&self, session: SessionId, path: &Path, mark: &Mark, is_secret: bool) -> TagSet {
-        let of_path = |session: &Session| Some(session.rules.policy.ifc()?.path_labels(path, &session.home));
+        let of_path = |session: &Session| Some(session.rules.policy.ifc()?.path_labels(path, Some(&session.home)));
         let labels =
             self.sessions.get(&session).and_then(of_path).filter(|_| !mark.tags().contains(&Tag::relabelled()));
         labels.into_iter().flatten().chain(is_secret.then(|| Tag::data("secret"))).collect()
+    }
+
+    /// The same for a person's copier, under the system's policy. A secret's name counts only in a session.
+    pub(super) fn labels_for_copier(&mut self, process: &Process, file: &File<'_>) -> TagSet {
+        let is_relabelled = |artifact: &Artifact| artifact.row.mark.tags().contains(&Tag::relabelled());
+        if !process.may_copy_labels || self.artifact(file.id).is_some_and(is_relabelled) {
+            return TagSet::new();
+        }
+        self.rules.policy.ifc().map(|ifc| ifc.path_labels(file.path, None)).unwrap_or_default()
     }
 
     pub fn tags_of_unmarked(&self, session: SessionId, path: &Path) -> TagSet {

@@ -44,6 +44,8 @@ pub struct Process {
     pub runs_a_download: bool,
     pub is_own_program: bool,
     pub(super) carries_nothing: bool,
+    /// It is a person's copier, and the policy labels files by their paths.
+    pub(super) may_copy_labels: bool,
     pub in_package_manager: bool,
     pub(super) got_third_party: bool,
     pub(super) download: Option<OriginId>,
@@ -75,6 +77,7 @@ impl Process {
             is_agent: false,
             runs_a_download: false,
             is_own_program: false,
+            may_copy_labels: false,
             got_third_party: false,
             download: None,
             born,
@@ -117,7 +120,7 @@ impl Process {
     /// In a session all is reported anyway, so a process that carries needlessly is left so.
     pub(super) fn wanted(&self) -> Follow {
         let carries = match self.role {
-            Role::Outsider => self.load.all.spreads() && !self.carries_nothing,
+            Role::Outsider => self.may_copy_labels || (self.load.all.spreads() && !self.carries_nothing),
             Role::Host | Role::Member(_) => self.followed.carries || self.load.all.spreads(),
         };
         Follow { host: self.followed.host, carries }
@@ -141,6 +144,7 @@ impl Flow {
         let mut process =
             Process::new(actor.pid, actor.uid, role, program, self.now - proc::age(actor.pid).unwrap_or(0));
         process.source = (actor.follow.host.is_none() && process.program.is_sequential).then(Box::default);
+        process.may_copy_labels = self.may_copy_labels(&process);
         process.is_own_program = name == env!("CARGO_PKG_NAME");
         process.carries_nothing = actor.follow.host.is_none() && (process.carries_nothing || process.is_own_program);
         process
@@ -220,7 +224,14 @@ impl Flow {
             }
         }
         (process.program, process.arguments) = (Rc::new(program), arguments);
+        process.may_copy_labels = self.may_copy_labels(process);
         self.run_file(process, file);
+    }
+
+    fn may_copy_labels(&self, process: &Process) -> bool {
+        matches!(process.role, Role::Outsider)
+            && process.program.class == ProgramClass::Copier
+            && self.rules.labels_paths()
     }
 
     /// An outsider is known by its short name, but only its arguments tell packing from unpacking.

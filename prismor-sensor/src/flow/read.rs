@@ -53,7 +53,8 @@ impl Flow {
         if !is_known && class == FileClass::System {
             return;
         }
-        if !is_known && matches!(process.role, Role::Outsider) {
+        let labels = self.labels_for_copier(process, file);
+        if !is_known && labels.is_empty() && matches!(process.role, Role::Outsider) {
             return process.source.iter_mut().for_each(|source| _ = source.next_input());
         }
         let sessions = self.sessions_of(process);
@@ -66,6 +67,7 @@ impl Flow {
             self.suspect_if_missed(&reference, stamp);
         }
         let mut reading = self.read_artifact(process, &sessions, &reference, stamp, class).unwrap_or_default();
+        reading.mark.add(&Mark::of_tags(labels));
         if let Some(session) = sessions.first() {
             let is_secret =
                 class == FileClass::Credentials && !self.rules.tables.owns_credentials(&process.program, file.path);

@@ -15,6 +15,7 @@ use prismor_policy::tables::Place;
 use tokio::task::spawn_local;
 
 use self::hold::{Arming, HoldOptions, Holds, Verdict, Whose};
+pub use self::programs::installed;
 use crate::capture::Pid;
 use crate::decide::{Engine, State, Trouble};
 use crate::flow::Session;

@@ -20,9 +20,9 @@ const FRESH_FOR: Duration = Duration::from_secs(30);
 const COMPARED_BYTES: u64 = 256 << 10;
 
 #[derive(Clone)]
-struct Known {
+pub struct Known {
     name: String,
-    path: PathBuf,
+    pub path: PathBuf,
     size: u64,
 }
 
@@ -104,7 +104,7 @@ fn original(list: &Listing, program: &Path) -> Option<String> {
 }
 
 /// Reading each directory once is far quicker than seeking every name in each.
-fn installed(names: &HashSet<String>) -> Vec<Known> {
+pub fn installed(names: &HashSet<String>) -> Vec<Known> {
     let directories: BTreeSet<_> =
         DIRECTORIES.iter().filter_map(|directory| fs::canonicalize(directory).ok()).collect();
     let entries = directories.iter().filter_map(|directory| fs::read_dir(directory).ok()).flatten().flatten();

@@ -2,6 +2,7 @@
 
 mod census;
 mod connection;
+mod copiers;
 mod limits;
 mod listener;
 pub mod metrics;
@@ -21,6 +22,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::Notify;
 use tokio::task::LocalSet;
 
+use self::copiers::Copiers;
 use self::limits::Limits;
 use crate::capture;
 use crate::decide::{Engine, State, SystemPolicy};
@@ -92,11 +94,13 @@ async fn serve(daemon: Rc<Daemon>, listener: &listener::Listener, settings: &Set
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let mut hangup = signal(SignalKind::hangup())?;
     daemon.engine.read_open_files().await;
+    let mut copiers = Copiers::default();
+    copiers.keep_watched(&daemon.engine).await;
     tokio::time::sleep(GAP_MARGIN).await;
     daemon.arm();
     let mut tasks = tokio::task::JoinSet::new();
     tasks.spawn_local(connection::accept(daemon.clone(), listener.watch()?));
-    upkeep::start(&daemon, settings, &mut tasks);
+    upkeep::start(&daemon, settings, copiers, &mut tasks);
     if let Some(gate) = &daemon.gate {
         tasks.spawn_local(gate.clone().serve());
     }

@@ -9,7 +9,7 @@ use anyhow::Result;
 use tokio::task::{JoinSet, spawn_blocking, yield_now};
 use tokio::time::{sleep, timeout};
 
-use super::{Daemon, Settings, census, metrics};
+use super::{Copiers, Daemon, Settings, census, metrics};
 use crate::decide::Trouble;
 use crate::flow::now;
 use crate::readiness::Readiness;
@@ -27,11 +27,11 @@ const PRUNE_EVERY: Duration = Duration::from_secs(3_600);
 const DELETIONS_AT_ONCE: usize = 500;
 const LOOKS_AT_ONCE: usize = 64;
 
-pub(super) fn start(daemon: &Rc<Daemon>, settings: &Settings, tasks: &mut JoinSet<Result<()>>) {
+pub(super) fn start(daemon: &Rc<Daemon>, settings: &Settings, copiers: Copiers, tasks: &mut JoinSet<Result<()>>) {
     tasks.spawn_local(drain(daemon.clone()));
     tasks.spawn_local(settle(daemon.clone()));
     tasks.spawn_local(sync(daemon.clone()));
-    tasks.spawn_local(sweep(daemon.clone(), settings.metrics_file.clone()));
+    tasks.spawn_local(sweep(daemon.clone(), copiers, settings.metrics_file.clone()));
     tasks.spawn_local(prune(daemon.clone()));
     tasks.spawn_local(census::take(daemon.clone()));
 }
@@ -96,7 +96,7 @@ async fn sync(daemon: Rc<Daemon>) -> Result<()> {
     }
 }
 
-async fn sweep(daemon: Rc<Daemon>, metrics_file: Option<PathBuf>) -> Result<()> {
+async fn sweep(daemon: Rc<Daemon>, mut copiers: Copiers, metrics_file: Option<PathBuf>) -> Result<()> {
     let watchdog = sd_notify::watchdog_enabled().map_or(SWEEP_EVERY, |limit| limit / 4);
     loop {
         sleep(SWEEP_EVERY.min(watchdog)).await;
@@ -113,6 +113,7 @@ async fn sweep(daemon: Rc<Daemon>, metrics_file: Option<PathBuf>) -> Result<()> 
         daemon.gate.iter().for_each(|gate| gate.disarm(&gone));
         daemon.arm();
         _ = sd_notify::notify(&[sd_notify::NotifyState::Watchdog]);
+        copiers.keep_watched(&daemon.engine).await;
         if let Some(path) = metrics_file.clone() {
             let text = metrics::render(&daemon.status());
             let failure = |error| format!("the metrics file cannot be written: {error}");

@@ -22,7 +22,7 @@ const CLEARED_SINK: &str = "http://vault.corp.example/cleared";
 
 pub fn cases() -> Vec<Case> {
     let gated =
-        cases!("label": upload_is_refused_by_the_gate, label_survives_pipes, session_holds_only_what_its_model_saw)
+        cases!("label": upload_is_refused_by_the_gate, label_survives_pipes, persons_copy_keeps_the_label_of_a_path, session_holds_only_what_its_model_saw)
             .map(|case| case.needs_ebpf(true));
     cases!("label":
         upload_is_denied_by_the_hook, tools_have_clearances, tool_results_are_labelled, denied_call_spreads_no_label,
@@ -77,6 +77,23 @@ fn label_survives_pipes() {
     let world = packed(SETTINGS);
     world.person("gzip <secret.txt | base64 | rev >scrambled.txt");
     assert!(world.codex().attempt(&upload("scrambled.txt", PUBLIC_SINK)).is_denied());
+}
+
+fn persons_copy_keeps_the_label_of_a_path() {
+    let world = World::with_policy("enforce", SETTINGS);
+    world.publish("public", "");
+    // No session has run and nothing is marked, which would otherwise let the probes rest.
+    world.person(
+        "sleep 2.5; mkdir finance out; echo 'Revenue fell' | tee finance/{q3,q4}.txt; echo 'Lunch is at noon' >menu.txt
+         cp finance/q3.txt menu.txt out; tar cz finance | base64 >packed.txt; cat menu.txt | rev >reversed.txt
+         prismor-sensor trust finance/q4.txt --label public; cp finance/q4.txt lowered.txt",
+    );
+    for file in ["out/q3.txt", "packed.txt"] {
+        assert!(world.codex().attempt(&upload(file, PUBLIC_SINK)).is_denied(), "{file} has lost its label");
+    }
+    for file in ["out/menu.txt", "reversed.txt", "lowered.txt"] {
+        world.codex().sh(&upload(file, PUBLIC_SINK));
+    }
 }
 
 fn tools_have_clearances() {

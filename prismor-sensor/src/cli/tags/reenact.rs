@@ -129,7 +129,7 @@ impl<'a> Stage<'a> {
             let is_secret = input.role != InputRole::Script && self.tables.file(&input.path) == FileClass::Credentials;
             read.confidential.extend(is_secret.then(|| Tag::data("secret")));
             read.confidential
-                .extend(self.policy.ifc().into_iter().flat_map(|ifc| ifc.path_labels(&input.path, self.home)));
+                .extend(self.policy.ifc().into_iter().flat_map(|ifc| ifc.path_labels(&input.path, Some(self.home))));
             let Some(file) = self.files.get(&input.path).filter(|_| self.policy.provenance_enabled()) else { continue };
             read.add(&file.content);
             analysis.acts.extend(self.tables.analyse_input(input, &file.text, place));

@@ -1,0 +1,46 @@
+//! A file that is labelled by its path is not watched, so a person's copy of it would lose the label. While the policy
+//! labels paths, the copying programs are watched instead, and whoever runs one is followed from its start.
+
+use std::collections::HashSet;
+use std::fs::File;
+use std::os::fd::AsFd;
+use std::rc::{Rc, Weak};
+use std::time::{Duration, Instant};
+
+use crate::capture::{FileId, ObjectId};
+use crate::decide::{Engine, Lane};
+use crate::flow::Rules;
+use crate::gate::installed;
+
+/// An upgrade gives a program a new identity.
+const FRESH_FOR: Duration = Duration::from_secs(60);
+
+#[derive(Default)]
+pub(super) struct Copiers {
+    watched: HashSet<FileId>,
+    listed: Option<(Instant, Weak<Rules>)>,
+}
+
+impl Copiers {
+    pub async fn keep_watched(&mut self, engine: &Engine) {
+        let rules = engine.state().flow.rules.clone();
+        let listed_for = Rc::downgrade(&rules);
+        if self.listed.as_ref().is_some_and(|(at, then)| at.elapsed() < FRESH_FOR && then.ptr_eq(&listed_for)) {
+            return;
+        }
+        let mut wanted = HashSet::new();
+        if rules.labels_paths() {
+            let (names, files) = (rules.tables.copiers().map(str::to_owned).collect(), engine.files.clone());
+            let identify = move || {
+                let programs = installed(&names).into_iter().filter_map(|program| File::open(program.path).ok());
+                programs.filter_map(|program| files.identify(program.as_fd()).ok()).collect()
+            };
+            let Ok(found) = engine.workers.run(Lane::User(0, 0), identify).await else { return };
+            wanted = found;
+        }
+        let capture = &mut engine.state().capture;
+        self.watched.difference(&wanted).for_each(|file| capture.unwatch(ObjectId::File(*file)));
+        wanted.iter().for_each(|file| capture.watch(ObjectId::File(*file)));
+        (self.watched, self.listed) = (wanted, Some((Instant::now(), listed_for)));
+    }
+}
