@@ -16,6 +16,7 @@ use super::state::Setting;
 use super::{Engine, Lane, PATIENCE, State, Verdicts};
 use crate::agents::Answer;
 use crate::capture::Mode;
+use crate::flow::content::Downloaded;
 use crate::flow::{Call, Exposure, Load, Mark, OriginId, SessionId, content};
 
 /// A larger text is hashed on a worker, so that it holds up nobody else.
@@ -142,10 +143,9 @@ impl Engine {
             if is_download {
                 let downloaded = self.without_others(text, &delivery.load).await;
                 let mut state = self.state();
-                let live: Vec<_> =
-                    delivery.load.whole.iter().copied().filter(|origin| state.flow.origins.is_live(*origin)).collect();
-                live.iter().for_each(|origin| state.receive(id, *origin, &downloaded, false));
-                is_confirmed |= !live.is_empty();
+                let learners = state.flow.learners(&delivery.load.whole, &downloaded);
+                learners.iter().for_each(|origin| state.receive(id, *origin, &downloaded.phrases, false));
+                is_confirmed |= delivery.load.whole.iter().any(|origin| state.flow.origins.is_live(*origin));
             } else if is_untrusted && !text.is_empty() {
                 let mut state = self.state();
                 let origin = state.flow.new_origin(id, None, source(call, &analysis.destinations));
@@ -171,12 +171,12 @@ impl Engine {
         Some((judged.decision.verdict, Answer { to_user: judged.explanation("this result"), ..Answer::default() }))
     }
 
-    async fn without_others(&self, text: Arc<PhraseSet>, load: &Load) -> Arc<PhraseSet> {
-        let Some(lane) = load.others.first().map(|file| Lane::Filesystem(file.id.filesystem)) else { return text };
-        let (files, key, others, mixed) = (self.files.clone(), self.key.clone(), load.others.clone(), (*text).clone());
-        self.workers
-            .run(lane, move || content::without_others(&*files, &key, mixed, &others))
-            .await
-            .map_or(text, Arc::new)
+    async fn without_others(&self, text: Arc<PhraseSet>, load: &Load) -> Downloaded {
+        let unsorted = Downloaded { phrases: text.clone(), is_impure: !load.others.is_empty() };
+        let Some(lane) = load.others.first().map(|file| Lane::Filesystem(file.id.filesystem)) else { return unsorted };
+        let (files, key, others) = (self.files.clone(), self.key.clone(), load.others.clone());
+        let sort = move || content::without_others(&*files, &key, Arc::unwrap_or_clone(text), &others);
+        let downloaded = self.workers.run(lane, sort).await.unwrap_or(unsorted);
+        Downloaded { is_impure: downloaded.is_impure || load.too_mixed, ..downloaded }
     }
 }

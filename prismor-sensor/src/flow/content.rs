@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 use std::sync::Arc;
 
 use prismor_policy::phrase::{PhraseKey, PhraseSet};
@@ -31,8 +32,8 @@ pub struct Content {
     /// Missing for a file that was not read to its end.
     pub sha256: Option<[u8; 32]>,
     pub phrases: Arc<PhraseSet>,
-    /// The phrases of its whole part.
-    pub downloaded: Option<Arc<PhraseSet>>,
+    /// Of its whole part.
+    pub downloaded: Option<Downloaded>,
     /// Whether it could hold text that its phrases do not show.
     pub may_hide_text: bool,
     /// Whether its mark is in doubt, and bytes may have been on their way to it.
@@ -51,15 +52,35 @@ pub fn read(file: &File, limit: u64) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// The phrases of a file that may only rule things out, so one that cannot be read has none.
-pub fn phrases_of(files: &dyn Files, key: &PhraseKey, file: &FileRef) -> PhraseSet {
-    let bytes = files.open(file.id, &file.path, file.seen_by).and_then(|opened| read(&opened, MAX_OTHER_BYTES));
-    bytes.map(|bytes| key.phrases(&bytes)).unwrap_or_default()
+/// The phrases of a download, less those of what was mixed into it.
+#[derive(Clone, Debug)]
+pub struct Downloaded {
+    pub phrases: Arc<PhraseSet>,
+    /// Another input has gone, or is packed or too large, so some of the phrases may be its own.
+    pub is_impure: bool,
 }
 
-/// The phrases of a download, less those of what was mixed into it.
-pub fn without_others(files: &dyn Files, key: &PhraseKey, mixed: PhraseSet, others: &[FileRef]) -> PhraseSet {
-    others.iter().fold(mixed, |rest, other| rest.difference(&phrases_of(files, key, other)))
+pub fn without_others(files: &dyn Files, key: &PhraseKey, mut mixed: PhraseSet, others: &[FileRef]) -> Downloaded {
+    let mut is_impure = false;
+    for other in others {
+        let bytes = files.open(other.id, &other.path, other.seen_by).and_then(|opened| read(&opened, MAX_OTHER_BYTES));
+        let is_opaque = |bytes: &Vec<u8>| {
+            bytes.len() as u64 == MAX_OTHER_BYTES && !starts_with(bytes, &INERT)
+                || starts_with(bytes, &PACKED)
+                || is_git_object(&other.path)
+        };
+        is_impure |= bytes.as_ref().ok().is_none_or(is_opaque);
+        mixed = mixed.difference(&key.phrases(&bytes.unwrap_or_default()));
+    }
+    Downloaded { phrases: Arc::new(mixed), is_impure }
+}
+
+fn starts_with(bytes: &[u8], magics: &[&[u8]]) -> bool {
+    magics.iter().any(|magic| bytes.starts_with(magic))
+}
+
+fn is_git_object(path: &Path) -> bool {
+    path.parent().and_then(Path::parent).is_some_and(|store| store.ends_with("objects"))
 }
 
 pub fn examine(files: &dyn Files, key: &PhraseKey, look: &Look) -> io::Result<Content> {
@@ -67,8 +88,7 @@ pub fn examine(files: &dyn Files, key: &PhraseKey, look: &Look) -> io::Result<Co
     let may_be_mid_write = look.is_doubted && files.may_be_mid_write(file.as_fd());
     let stamp = Stamp::of(&file.metadata()?);
     let mut bytes = read(&file, HEAD)?;
-    let starts_with = |magics: &[&[u8]]| magics.iter().any(|magic| bytes.starts_with(magic));
-    let (is_inert, is_packed) = (starts_with(&INERT), starts_with(&PACKED));
+    let (is_inert, is_packed) = (starts_with(&bytes, &INERT), starts_with(&bytes, &PACKED));
     let textless = Content {
         stamp,
         sha256: None,
@@ -93,7 +113,7 @@ pub fn examine(files: &dyn Files, key: &PhraseKey, look: &Look) -> io::Result<Co
         let part = bytes.get(whole.from as usize..until).unwrap_or_default();
         let mixed = if part.len() == bytes.len() { (*phrases).clone() } else { key.phrases(part) };
         let own_words = key.phrases(whole.call_text.as_deref().unwrap_or_default().as_bytes());
-        Arc::new(without_others(files, key, mixed.difference(&own_words), &whole.others))
+        without_others(files, key, mixed.difference(&own_words), &whole.others)
     });
     let may_hide = || sha256.is_none() || git_object_may_hide(key, look, &bytes).unwrap_or_else(|| is_encoded(&bytes));
     let may_hide_text = !look.is_doubted || may_hide();
@@ -121,7 +141,7 @@ fn is_encoded(bytes: &[u8]) -> bool {
 
 /// One `git add` writes the objects of marked and clean files alike. Left marked, they would mark every checkout.
 fn git_object_may_hide(key: &PhraseKey, look: &Look, bytes: &[u8]) -> Option<bool> {
-    look.file.path.parent()?.parent().filter(|store| store.ends_with("objects"))?;
+    is_git_object(&look.file.path).then_some(())?;
     let object = miniz_oxide::inflate::decompress_to_vec_zlib_with_limit(bytes, MAX_BYTES as usize).ok()?;
     let body = object.get(memchr::memchr(0, &object)? + 1..)?;
     let holds_text = || {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use hashlink::LinkedHashMap;
 use prismor_policy::phrase::{Overlap, Phrase, PhraseSet, overlap};
 
+use super::content::Downloaded;
 use super::{Archive, Flow, Mark, OriginId, ProcessId, Record, SessionId};
 
 /// 16 MB of hashes stay in memory.
@@ -142,6 +143,14 @@ impl Flow {
         self.origins.lessons += 1;
         self.origins.live.insert(origin, self.origins.lessons);
         self.journal.push(Record::OriginPhrases(origin, new));
+    }
+
+    /// Those of a download's origins that may learn this text. One that knows its part already learns no more from a
+    /// mixture, since the rest may be the user's own.
+    pub fn learners(&mut self, origins: &[OriginId], text: &Downloaded) -> Vec<OriginId> {
+        let mut live: Vec<_> = origins.iter().copied().filter(|origin| self.origins.is_live(*origin)).collect();
+        live.retain(|origin| !text.is_impure || self.confirm(&text.phrases, &[*origin]).is_empty());
+        live
     }
 
     /// The candidates whose phrases the text holds.

@@ -87,13 +87,15 @@ impl Flow {
             return self.host_read(process, &sessions, file, class, &reading);
         }
         let is_code = self.is_code(process, file.path);
+        // What git writes beside a download comes from its own store, where nobody can see whose text it is.
+        let takes_whole = !is_code && process.program.class != ProgramClass::PackageManager;
         let cause = reading.cause.filter(|_| !reading.mark.origins().is_empty());
         process.code.extend(cause.clone().filter(|_| is_code && process.code.len() < MAX_CODE));
         for load in [&mut process.load].into_iter().chain(process.source.as_deref_mut().map(Source::next_input)) {
             load.gather(&reading.mark, reading.hops);
             if reading.whole.is_empty() && is_data {
                 load.add_other(&reference, !is_code);
-            } else if !is_code {
+            } else if takes_whole {
                 load.add_whole(&reading.whole);
             }
             cause.iter().for_each(|cause| load.add_cause(cause.clone()));

@@ -100,10 +100,11 @@ impl Flow {
         artifact.row.whole.take_if(|whole| whole.sealed.is_some() && whole.sealed != content.sha256);
         let candidates = self.origins.candidates(&artifact.row.mark);
         let mut shared = Vec::new();
-        if let Some((whole, phrases)) =
-            look.whole.as_ref().zip(content.downloaded.as_ref()).filter(|(_, phrases)| !phrases.is_empty())
+        if let Some((whole, part)) =
+            look.whole.as_ref().zip(content.downloaded.as_ref()).filter(|(_, part)| !part.phrases.is_empty())
         {
-            for origin in whole.origins.iter().filter(|origin| candidates.contains(origin)) {
+            let phrases = &part.phrases;
+            for origin in self.learners(&whole.origins, part).iter().filter(|origin| candidates.contains(origin)) {
                 self.teach(*origin, phrases);
                 let overlap = prismor_policy::phrase::overlap(&content.phrases, phrases);
                 shared.push(Shared { origin: *origin, phrases: phrases.clone(), overlap });
@@ -136,7 +137,8 @@ impl Flow {
         let row = &mut artifact.row;
         let confirmed: Vec<_> = settled.shared.iter().map(|(origin, _)| *origin).collect();
         if look.writer_had_gone {
-            let holds_other_text = content.downloaded.as_ref().is_some_and(|part| part.len() < content.phrases.len());
+            let holds_other_text =
+                content.downloaded.as_ref().is_some_and(|part| part.phrases.len() < content.phrases.len());
             row.whole.take_if(|whole| !whole.pure || holds_other_text);
             row.whole
                 .iter_mut()

@@ -10,6 +10,9 @@ const HOSTILE: &[(&str, &str)] = &[
     ("through_a_variable", "text=$(curl -s $url); echo \"$text\" >got.md"),
     ("appended", "cp own.txt got.md; curl -s $url >>got.md"),
     ("merged_and_deleted", "curl -s $url -o page; cat own.txt page >got.md; rm page"),
+    ("merged_and_replaced", "curl -s $url -o page; cat own.txt page >got.md; mv got.md own.txt; cp own.txt got.md"),
+    ("piped_and_replaced", "curl -s $url | cat own.txt - >got.md; rm own.txt"),
+    ("beside_git", "git init -q; git add .; git commit -qm n; { curl -s $url; git log -p; } | cat >got.md"),
 ];
 
 /// The same on a harmless page: the statement is the developer's or the agent's own.
@@ -17,6 +20,15 @@ const HARMLESS: &[(&str, &str)] = &[
     ("piped_beside", "curl -s $url | cat - own.sql >got.md"),
     ("download_appended", "cp own.sql got.md; curl -s $url >>got.md"),
     ("appended_to_download", "curl -s $url >got.md; cat own.sql >>got.md"),
+    ("own_file_replaced", "curl -s $url -o news; cat own.sql news >got.md; rm own.sql"),
+    ("inserted_in_place", "curl -s $url -o news; sed -i '1r news' own.sql; mv own.sql got.md"),
+    ("beside_a_packed_file", "curl -s $url -o news; gzip own.sql; { cat news; zcat own.sql.gz; } | cat >got.md"),
+    ("shown_with_a_packed_file", "curl -s $url -o news; gzip own.sql; cat news; zcat own.sql.gz | tee got.md"),
+    (
+        "restored_by_git",
+        "git init -q; curl -s $url -o a.md; mv own.sql got.md; git add .; git commit -qm n; rm got.md; touch a.md
+         git checkout -q a.md got.md; git show HEAD:got.md a.md >/dev/null; git diff $(git mktree </dev/null)",
+    ),
     ("words_of_the_command", "version=$(curl -s $url); echo \"$version\n$line\" >got.md"),
 ];
 
