@@ -141,9 +141,9 @@ impl Engine {
             let text = Arc::new(self.phrases(result).await.difference(&self.phrases(call_text(call)).await));
             is_confirmed = self.state().confirm_text(id, &text, &delivery.candidates);
             if is_download {
-                let downloaded = self.without_others(text, &delivery.load).await;
+                let downloaded = self.without_others(text.clone(), &delivery.load).await;
                 let mut state = self.state();
-                let learners = state.flow.learners(&delivery.load.whole, &downloaded);
+                let learners = state.flow.learners(&delivery.load.whole, &text, &downloaded);
                 learners.iter().for_each(|origin| state.receive(id, *origin, &downloaded.phrases, false));
                 is_confirmed |= delivery.load.whole.iter().any(|origin| state.flow.origins.is_live(*origin));
             } else if is_untrusted && !text.is_empty() {
@@ -175,7 +175,7 @@ impl Engine {
         let unsorted = Downloaded { phrases: text.clone(), is_impure: !load.others.is_empty() };
         let Some(lane) = load.others.first().map(|file| Lane::Filesystem(file.id.filesystem)) else { return unsorted };
         let (files, key, others) = (self.files.clone(), self.key.clone(), load.others.clone());
-        let sort = move || content::without_others(&*files, &key, Arc::unwrap_or_clone(text), &others);
+        let sort = move || content::without_others(&*files, &key, (*text).clone(), &others);
         let downloaded = self.workers.run(lane, sort).await.unwrap_or(unsorted);
         Downloaded { is_impure: downloaded.is_impure || load.too_mixed, ..downloaded }
     }

@@ -70,6 +70,14 @@ pub struct Whole {
     pub call_text: Option<Arc<str>>,
 }
 
+impl Whole {
+    /// Whether nobody else has written since, and nothing else has been mixed in.
+    pub fn continues(&self, earlier: &Self) -> bool {
+        let extent = |whole: &Self| (whole.from, whole.until, whole.writer, whole.others.len());
+        extent(self) == extent(earlier)
+    }
+}
+
 /// How readily a mark is dropped when the content does not confirm it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Doubt {

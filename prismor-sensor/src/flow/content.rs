@@ -7,7 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Arc;
 
-use prismor_policy::phrase::{PhraseKey, PhraseSet};
+use prismor_policy::phrase::{Overlap, PhraseKey, PhraseSet, overlap};
 use sha2::{Digest, Sha256};
 
 use super::{FileRef, Look, Stamp};
@@ -56,7 +56,8 @@ pub fn read(file: &File, limit: u64) -> io::Result<Vec<u8>> {
 #[derive(Clone, Debug)]
 pub struct Downloaded {
     pub phrases: Arc<PhraseSet>,
-    /// Another input has gone, or is packed or too large, so some of the phrases may be its own.
+    /// Some of them may still be another input's: it has gone, is packed or too large, or its words are here and
+    /// may have been put in a new order.
     pub is_impure: bool,
 }
 
@@ -70,7 +71,9 @@ pub fn without_others(files: &dyn Files, key: &PhraseKey, mut mixed: PhraseSet, 
                 || is_git_object(&other.path)
         };
         is_impure |= bytes.as_ref().ok().is_none_or(is_opaque);
-        mixed = mixed.difference(&key.phrases(&bytes.unwrap_or_default()));
+        let theirs = key.phrases(&bytes.unwrap_or_default());
+        is_impure |= overlap(&theirs, &theirs.intersection(&mixed)) != Overlap::None;
+        mixed = mixed.difference(&theirs);
     }
     Downloaded { phrases: Arc::new(mixed), is_impure }
 }

@@ -145,11 +145,11 @@ impl Flow {
         self.journal.push(Record::OriginPhrases(origin, new));
     }
 
-    /// Those of a download's origins that may learn this text. One that knows its part already learns no more from a
+    /// Those of a download's origins that may learn its part of a text. One that knows its part already learns no more from a
     /// mixture, since the rest may be the user's own.
-    pub fn learners(&mut self, origins: &[OriginId], text: &Downloaded) -> Vec<OriginId> {
+    pub fn learners(&mut self, origins: &[OriginId], text: &PhraseSet, part: &Downloaded) -> Vec<OriginId> {
         let mut live: Vec<_> = origins.iter().copied().filter(|origin| self.origins.is_live(*origin)).collect();
-        live.retain(|origin| !text.is_impure || self.confirm(&text.phrases, &[*origin]).is_empty());
+        live.retain(|origin| !part.is_impure || self.confirm(text, &[*origin]).is_empty());
         live
     }
 

@@ -99,12 +99,17 @@ impl Flow {
         }
         artifact.row.whole.take_if(|whole| whole.sealed.is_some() && whole.sealed != content.sha256);
         let candidates = self.origins.candidates(&artifact.row.mark);
+        let is_as_asked = |asked: &Whole| artifact.row.whole.as_ref().is_some_and(|whole| whole.continues(asked));
+        let whole = look.whole.as_deref().filter(|asked| is_as_asked(asked));
         let mut shared = Vec::new();
-        if let Some((whole, part)) =
-            look.whole.as_ref().zip(content.downloaded.as_ref()).filter(|(_, part)| !part.phrases.is_empty())
+        if let Some((whole, part)) = whole.zip(content.downloaded.as_ref()).filter(|(_, part)| !part.phrases.is_empty())
         {
             let phrases = &part.phrases;
-            for origin in self.learners(&whole.origins, part).iter().filter(|origin| candidates.contains(origin)) {
+            for origin in self
+                .learners(&whole.origins, &content.phrases, part)
+                .iter()
+                .filter(|origin| candidates.contains(origin))
+            {
                 self.teach(*origin, phrases);
                 let overlap = prismor_policy::phrase::overlap(&content.phrases, phrases);
                 shared.push(Shared { origin: *origin, phrases: phrases.clone(), overlap });

@@ -13,6 +13,7 @@ use crate::capture::{Change, File, FileId, Object};
 
 /// Outside sessions, a mark that no content has confirmed for this many copies is dropped.
 const MAX_HOPS: u8 = 8;
+const MAX_EARLIER_OTHERS: usize = 64;
 const MAX_UNCONFIRMED_WRITES: usize = 8;
 
 impl Flow {
@@ -218,7 +219,13 @@ fn extend_whole(artifact: &mut Artifact, mut new: Whole) {
     {
         new.origins.extend(old.origins.into_iter().filter(|origin| !new.origins.contains(origin)).collect::<Vec<_>>());
         new.pure = old.pure && (new.others.is_empty() || new.others.len() == old.others.len());
-        new.from = if old.sealed.is_some() { new.from } else { old.from };
+        if old.sealed.is_none() {
+            // The earlier part is still to be learnt, so what was mixed into it must still be left out.
+            new.from = old.from;
+            let is_new = |other: &FileRef| new.others.iter().all(|known| known.id != other.id);
+            let earlier: Vec<_> = old.others.into_iter().filter(is_new).take(MAX_EARLIER_OTHERS).collect();
+            new.others.extend(earlier);
+        }
     }
     artifact.row.whole = Some(Box::new(new));
 }

@@ -20,6 +20,7 @@ const HARMLESS: &[(&str, &str)] = &[
     ("piped_beside", "curl -s $url | cat - own.sql >got.md"),
     ("download_appended", "cp own.sql got.md; curl -s $url >>got.md"),
     ("appended_to_download", "curl -s $url >got.md; cat own.sql >>got.md"),
+    ("merged_then_appended", "curl -s $url -o news; exec >got.md; sort own.sql news; cat news"),
     ("own_file_replaced", "curl -s $url -o news; cat own.sql news >got.md; rm own.sql"),
     ("inserted_in_place", "curl -s $url -o news; sed -i '1r news' own.sql; mv own.sql got.md"),
     ("beside_a_packed_file", "curl -s $url -o news; gzip own.sql; { cat news; zcat own.sql.gz; } | cat >got.md"),
