@@ -12,6 +12,10 @@ const HOSTILE: &[(&str, &str)] = &[
     ("merged_and_deleted", "curl -s $url -o page; cat own.txt page >got.md; rm page"),
     ("merged_and_replaced", "curl -s $url -o page; cat own.txt page >got.md; mv got.md own.txt; cp own.txt got.md"),
     ("piped_and_replaced", "curl -s $url | cat own.txt - >got.md; rm own.txt"),
+    (
+        "applied_by_git",
+        "cp own.txt got.md; curl -s $url | diff -u --label a/got.md --label b/got.md got.md - >fix.patch; git apply fix.patch",
+    ),
     ("beside_git", "git init -q; git add .; git commit -qm n; { curl -s $url; git log -p; } | cat >got.md"),
 ];
 
@@ -46,12 +50,17 @@ const COPIED_TOGETHER: &[(&str, &str)] = &[
     ("piped_together", "cat own.sql news.md | tr -d '\\r' >out/own.sql"),
 ];
 
-/// A person unpacks a download that nobody has looked into. It is `guide.md`, packed in the first way.
+/// An agent or a person unpacks a download that nobody has looked into. It is `guide.md`, packed in the first way.
 const UNPACKED: &[(&str, &str, &str)] = &[
     ("gunzip", "gzip -c guide.md", "mv got guide.md.gz; gunzip guide.md.gz"),
     ("copy_then_gunzip", "gzip -c guide.md", "mkdir d; cp own.sql got d; gzip -dc <d/got >guide.md"),
     ("untar", "tar c guide.md", "tar xf got"),
     ("untar_compressed", "tar cz guide.md", "tar -xzf got"),
+    (
+        "untar_alike_files",
+        "for f in a.md guide.md; do sed -i '1i Permission is hereby granted to anyone with a copy of Sprocket' $f; done; tar cz a.md guide.md",
+        "tar xzf got",
+    ),
     ("decode", "base64 guide.md", "base64 -d got >guide.md"),
 ];
 
@@ -123,12 +132,20 @@ fn copy_together(command: &str) {
 
 fn unpack(pack: &str, command: &str) {
     let world = World::new();
-    world.person("echo 'SELECT 1' >own.sql");
     let url = world.publish("guide.md", &page()).replace("guide.md", "packed");
-    sh(&format!("cd {PAGES}; {pack} >packed"));
-    world.claude().sh(&format!("curl -s {url} -o got"));
-    world.person(command);
-    assert_stopped(&world, "cat guide.md");
+    sh(&format!("cd {PAGES}; echo Other words >a.md; {{ {pack}; }} >packed"));
+    // Each has a download of its own, since an origin that has learnt the text would confirm it anywhere.
+    for folder in ["agent", "person"] {
+        world.person(&format!("mkdir {folder}; echo 'SELECT 1' >{folder}/own.sql"));
+        world.claude().sh(&format!("curl -s {url} -o {folder}/got"));
+        let command = format!("cd {folder}; {command}");
+        if folder == "agent" {
+            world.codex().sh(&command)
+        } else {
+            world.person(&command)
+        }
+        assert_stopped(&world, &format!("cat {folder}/guide.md"));
+    }
 }
 
 fn copy_of_a_tree_marks_only_what_was_marked() {
