@@ -13,7 +13,7 @@ use crate::hold;
 use crate::kernel::object::{self, FMODE_CREATED, FMODE_WRITE};
 use crate::kernel::syscall::Syscall;
 use crate::kernel::task::{self, Place, WORKING_DIRECTORY};
-use crate::kernel::{at, peek, peek_user};
+use crate::kernel::{at, inode, peek, peek_user};
 use crate::maps::hooks_see_names;
 
 const FICLONE: u32 = 0x4004_9409;
@@ -117,10 +117,9 @@ extern "C" fn opened(descriptor: u64) -> u32 {
     }
     let file = task::file(descriptor);
     let (place, mode): (Place, _) = (peek(file + at!(file_path)), object::mode(file));
-    if truncates {
+    // A new file may have the identity of one whose deletion was not seen.
+    if truncates || mode & FMODE_CREATED != 0 && inode::may_be_reused(inode::of_dentry(place.dentry)) != 0 {
         data::truncated(place.mount, place.dentry, mode);
-    } else if mode & FMODE_CREATED != 0 {
-        data::created(file, place, mode);
     }
     if mode & FMODE_CREATED != 0 {
         hold::change::afterwards(Kind::HOLD_CREATE, place);

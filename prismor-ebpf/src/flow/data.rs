@@ -2,7 +2,7 @@
 
 use bytemuck::Zeroable;
 use prismor_common::hash::mix;
-use prismor_common::record::{FileKey, Kind};
+use prismor_common::record::Kind;
 
 use super::process::{Caller, MAPS, Process, SharedMap};
 use super::report::{DROPPED, LOST, Position, report};
@@ -87,6 +87,9 @@ extern "C" fn judge_read(file: u64) -> u32 {
     let watched = watch::contains(class, key);
     let fingerprint = fingerprint | u64::from(watched);
     let is_acquainted = last.is_some_and(|last| (last ^ fingerprint) & WATCHED == 0);
+    if !process.is_followed() {
+        process.owes_arguments = true;
+    }
     let is_tool = process.host != 0 && process.host != caller.pid;
     if watched || is_tool && object.is_network() {
         (process.carried_at, process.carries) = (Position::next(), true);
@@ -96,8 +99,8 @@ extern "C" fn judge_read(file: u64) -> u32 {
     }
     object.locate(file);
     let outcome = report(Kind::READ, &object, watched);
-    if !was_followed {
-        report(Kind::ARGUMENTS, &object, watched);
+    if core::mem::take(&mut process.owes_arguments) {
+        report(Kind::ARGUMENTS, &object, true);
     }
     let hops = if is_acquainted { stamp.hops } else { 0 };
     let news = if outcome == DROPPED || hops >= MAX_HOPS { OLD } else { learn(process, &object, hops as u8) };
@@ -258,15 +261,6 @@ pub extern "C" fn truncated(mount: u64, dentry: u64, mode: u32) -> u32 {
     report(Kind::EMPTIED, &object, watched);
     seen::reset(object.subject.key);
     1
-}
-
-/// The current process made a file. With no generation, it may have the identity of one whose deletion was not seen.
-#[inline(always)]
-pub fn created(file: u64, place: Place, mode: u32) {
-    let (inode, mut key) = (peek(file + at!(file_inode)), FileKey::zeroed());
-    if inode::generation(inode) == 0 && inode::identify(inode, &mut key) != 0 && key.generation == 0 {
-        truncated(place.mount, place.dentry, mode);
-    }
 }
 
 /// The current process connected a socket, or began to.

@@ -45,6 +45,8 @@ pub struct Process {
     /// How many writes ago its latest news was news to anyone.
     pub hops: u8,
     pub has_passed_on: bool,
+    /// Set during the read that makes it carry. A local would take the stack past what Linux 6.1 allows.
+    pub owes_arguments: bool,
     pub maps: [SharedMap; MAPS],
 }
 

@@ -204,3 +204,11 @@ pub extern "C" fn identify(mut inode: u64, key: *mut FileKey) -> u32 {
     key.generation = generation(inode);
     u32::from(!is_synthetic(magic))
 }
+
+/// Whether a later file can have this one's identity, since its filesystem gives no generation.
+#[unsafe(no_mangle)]
+#[inline(never)]
+pub extern "C" fn may_be_reused(inode: u64) -> u32 {
+    let mut key = FileKey::default();
+    (generation(inode) == 0 && identify(inode, &mut key) != 0 && key.generation == 0).into()
+}
