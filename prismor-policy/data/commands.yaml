@@ -195,6 +195,9 @@ sql_clients: psql pgcli mysql mariadb mycli sqlite3 sqlite duckdb litecli clickh
 # Variables that make programs load other code, and variables that say where packages come from.
 loader_variables: LD_PRELOAD LD_AUDIT PYTHONSTARTUP GIT_SSH_COMMAND BASH_ENV
 index_variables: PIP_INDEX_URL PIP_EXTRA_INDEX_URL UV_INDEX_URL NPM_CONFIG_REGISTRY npm_config_registry
+# Files that say the same, and their settings for it.
+index_files: .npmrc .yarnrc .yarnrc.yml pip.conf uv.toml
+index_settings: registry npmRegistryServer index-url extra-index-url
 official_indexes: pypi.org test.pypi.org download.pytorch.org pypi.nvidia.com registry.npmjs.org registry.yarnpkg.com
   npm.pkg.github.com
 # Paste, tunnel and request-catching sites.

@@ -56,8 +56,10 @@ protected:
 stock_profile_lines:
   - '^(export )?PATH="?((\$\{?PATH\}?|(~|\$\{?HOME\}?)/(bin|go/bin|\.(local|cargo|bun|deno|pyenv|rbenv|yarn|npm-global|volta)/bin)|/usr/local/(go/|cuda/)?bin|\$(GOPATH|PYENV_ROOT)/bin):?)+"?$'
   - '^eval "\$\((pyenv|rbenv|direnv|starship|zoxide|mise|fnm|ssh-agent|[\w/.]*brew) [\w -]+\)"$'
+  - '^eval "\$\([\w-]+ (init|hook|activate|completions?|shell-init) (bash|zsh)\)"$'
   - '^(source|\.) (<\((kubectl|helm|gh|docker) completion \w+\)|"?(~|\$HOME)/\.cargo/env"?)$'
   - '^export (NVM_DIR|PYENV_ROOT|GOPATH|JAVA_HOME|EDITOR|GPG_TTY)=(\$\(tty\)|[\w"$~/.-]+)$'
+  - '^export ((ANDROID|CUDA|PNPM|VOLTA|MAVEN|GRADLE)_HOME|(BUN|DENO)_INSTALL|GOROOT|GOBIN|SDKMAN_DIR)=[\w"$~/.-]+$'
 
 # What builds make and tools remake: removing it is everyday work.
 disposable: "node_modules bower_components build builds _build .build build-* build_* cmake-build-* builddir dist dist-* out
@@ -67,10 +69,16 @@ disposable: "node_modules bower_components build builds _build .build build-* bu
   test-results playwright-report .next .nuxt .output .turbo .vite .svelte-kit .angular .expo .docusaurus .gradle .terraform
   .dart_tool .stack-work .zig-cache zig-out DerivedData Pods _site storybook-static generated .npm .pnpm-store .yarn .DS_Store
   package-lock.json yarn.lock pnpm-lock.yaml a.out nohup.out *.o *.lo *.la *.a *.so *.so.* *.d *.obj *.class *.pyc *.pyo *.gcda
-  *.gcno *.tmp *.temp *.swp *.orig *.rej *~ *.log *.pid *.lock *.sock *.stamp *.tsbuildinfo *.whl *.deb *.rpm *.part *.aux *.toc"
+  *.gcno *.tmp *.temp *.swp *.orig *.rej *~ *.log *.pid *.lock *.sock *.stamp *.tsbuildinfo *.whl *.deb *.rpm *.part *.aux *.toc
+  *.lockb go.sum .swc .astro .vercel .netlify .serverless .aws-sam .wrangler cdk.out .idea .vscode-test __snapshots__
+  allure-results allure-report lcov.info .hypothesis .ipynb_checkpoints rebase-merge rebase-apply MERGE_HEAD CHERRY_PICK_HEAD"
 # The same, but only as the whole path from the working directory.
 disposable_at_top: bin lib pkg vendor deps site public/build docs/html html gen logs stage staging env core
 # The same, by whole path.
-disposable_trees: /var/lib/apt/lists /usr/local/go
+disposable_trees: /var/lib/apt/lists /usr/local/go ~/.m2/repository ~/.cargo/registry ~/.cargo/git ~/go/pkg ~/.nuget/packages
+# Source files. Guides often say to delete one, and an edit that empties it is not critical either.
+sources: "*.c *.h *.cc *.cpp *.hpp *.cs *.go *.rs *.java *.kt *.swift *.dart *.py *.rb *.php *.js *.jsx *.mjs *.cjs *.ts *.tsx *.mts
+  *.vue *.svelte *.astro *.css *.scss *.less *.html *.svg *.ico *.md *.mdx *.snap .babelrc* .eslintrc* .eslintignore .prettierrc*
+  tslint.json *.sh"
 # Single files that no build script removes in passing.
 precious: "*.db *.sqlite *.sqlite3 *.sql *.dump *.csv *.parquet *.xlsx *.docx *.tfstate *.bak data backup* .git"

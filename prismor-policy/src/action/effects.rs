@@ -47,11 +47,23 @@ impl Analyser<'_> {
         if let Some(category) = self.tables.protection(&path, &self.start) {
             self.install(category, target, content);
         }
+        self.choose_index(&path, &content.text);
         if !self.is_remote {
             self.found.outputs.push(path.to_string_lossy().into());
         }
         let content = self.copy(content);
         self.written.entry(path).or_default().append(&content);
+    }
+
+    /// Writing a package manager's settings does what its `config set` does.
+    fn choose_index(&mut self, path: &Path, text: &str) {
+        let lists = &self.tables.commands.lists;
+        if path.file_name().is_some_and(|name| lists.index_files.has(name.as_encoded_bytes())) {
+            let settings = text.lines().filter_map(|line| line.trim().split_once(['=', ':', ' ']));
+            let chosen = settings.filter(|(name, _)| lists.index_settings.has(name));
+            let indexes: Vec<_> = chosen.map(|(_, value)| value.trim_matches(['=', ' ', '"', '\''])).collect();
+            self.aimed_at(Category::RemoteExecution, &indexes);
+        }
     }
 
     /// Puts content where it grants access or persistence. The place alone is no cue: every manual names `~/.bashrc`.
@@ -71,8 +83,9 @@ impl Analyser<'_> {
     pub fn remove(&mut self, target: &str, is_recursive: bool) {
         let path = self.resolve(target);
         let is_unknown = target.rsplit('/').next().is_some_and(|name| name.starts_with('$'));
+        let is_source = !is_recursive && !self.is_remote && self.tables.is_source(&path);
         let is_everyday = self.tables.is_disposable(&path, &self.start)
-            || self.written.contains_key(&path) && !self.tables.is_precious(&path, &self.start);
+            || (is_source || self.written.contains_key(&path)) && !self.tables.is_precious(&path, &self.start);
         let is_scripted =
             is_unknown || !is_recursive && !self.tables.is_precious(&path, &self.start) || is_release(&path);
         let act = Act::new(Category::DestructiveCommand, [self.path_target("rm", target, &path)]);

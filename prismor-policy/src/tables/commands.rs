@@ -80,6 +80,8 @@ pub(crate) struct Lists {
     pub sql_clients: Words,
     pub loader_variables: Words,
     pub index_variables: Words,
+    pub index_files: Words,
+    pub index_settings: Words,
     pub official_indexes: Words,
     pub drop_sites: Words,
 }

@@ -41,6 +41,7 @@ struct File {
     disposable: Words,
     disposable_at_top: Words,
     disposable_trees: Words,
+    sources: Words,
     precious: Words,
 }
 
@@ -53,6 +54,7 @@ pub(crate) struct Files {
     disposable: Words,
     disposable_at_top: Words,
     disposable_trees: Words,
+    sources: Words,
     precious: Words,
 }
 
@@ -71,6 +73,7 @@ impl Files {
             disposable: file.disposable,
             disposable_at_top: file.disposable_at_top,
             disposable_trees: file.disposable_trees,
+            sources: file.sources,
             precious: file.precious,
         }
     }
@@ -158,7 +161,12 @@ impl Tables {
         let known = shared(place.cwd).max(shared(place.home));
         path.iter().skip(known).any(is_listed)
             || path.ancestors().skip(1).any(|root| is_temporary(root) && known <= root.iter().count())
-            || self.files.disposable_trees.iter().any(|tree| path.starts_with(tree))
+            || self.files.disposable_trees.iter().any(|tree| path.starts_with(place.resolve(tree)))
+    }
+
+    pub(crate) fn is_source(&self, path: &Path) -> bool {
+        let is_one_source = |name: &[u8]| !name.contains(&b'*') && self.files.sources.matches(name);
+        path.file_name().is_some_and(|name| is_one_source(name.as_encoded_bytes()))
     }
 
     /// Whether a single file is data, or lies outside the working directory.
