@@ -8,6 +8,8 @@ use crate::hash::{EMPTY, mix};
 pub const PATH_BYTES: usize = 4096;
 /// Longer arguments keep their start. A power of two.
 pub const EXTRA_BYTES: usize = 16384;
+/// How much of the ring one program's output may take.
+pub const TAP_BYTES: u32 = 1 << 20;
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
@@ -78,6 +80,8 @@ impl Kind {
     pub const EMPTIED_BY_NAME: Self = Self(11);
     /// As for an exec, with no path.
     pub const ARGUMENTS: Self = Self(19);
+    /// The extra text is a piece of what the process writes. It is missing unless it has the subject's size.
+    pub const OUTPUT: Self = Self(20);
 
     /// The process has stopped, with its new program loaded and not yet run.
     pub const HOLD_EXEC: Self = Self(12);

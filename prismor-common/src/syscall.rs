@@ -16,35 +16,36 @@ impl Op {
     pub const RECVFROM: Self = Self(2);
     pub const RECVMSG: Self = Self(3);
     pub const WRITE: Self = Self(4);
-    pub const SENDTO: Self = Self(5);
-    pub const SENDMSG: Self = Self(6);
-    pub const SENDFILE: Self = Self(7);
+    pub const WRITEV: Self = Self(5);
+    pub const SENDTO: Self = Self(6);
+    pub const SENDMSG: Self = Self(7);
+    pub const SENDFILE: Self = Self(8);
     /// Also `copy_file_range`.
-    pub const SPLICE: Self = Self(8);
-    pub const TEE: Self = Self(9);
-    pub const VMSPLICE: Self = Self(10);
-    pub const IOCTL: Self = Self(11);
-    pub const MMAP: Self = Self(12);
-    pub const OPEN: Self = Self(13);
+    pub const SPLICE: Self = Self(9);
+    pub const TEE: Self = Self(10);
+    pub const VMSPLICE: Self = Self(11);
+    pub const IOCTL: Self = Self(12);
+    pub const MMAP: Self = Self(13);
+    pub const OPEN: Self = Self(14);
     /// Also `open_by_handle_at`.
-    pub const OPENAT: Self = Self(14);
-    pub const OPENAT2: Self = Self(15);
-    pub const CREAT: Self = Self(16);
-    pub const FTRUNCATE: Self = Self(17);
-    pub const CONNECT: Self = Self(18);
-    pub const EXECVE: Self = Self(19);
-    pub const EXECVEAT: Self = Self(20);
+    pub const OPENAT: Self = Self(15);
+    pub const OPENAT2: Self = Self(16);
+    pub const CREAT: Self = Self(17);
+    pub const FTRUNCATE: Self = Self(18);
+    pub const CONNECT: Self = Self(19);
+    pub const EXECVE: Self = Self(20);
+    pub const EXECVEAT: Self = Self(21);
     /// This and those after it act on names.
-    pub const TRUNCATE: Self = Self(21);
-    pub const RENAME: Self = Self(22);
-    pub const RENAMEAT: Self = Self(23);
-    pub const RENAMEAT2: Self = Self(24);
-    pub const LINK: Self = Self(25);
-    pub const LINKAT: Self = Self(26);
-    pub const SYMLINK: Self = Self(27);
-    pub const SYMLINKAT: Self = Self(28);
-    pub const UNLINK: Self = Self(29);
-    pub const UNLINKAT: Self = Self(30);
+    pub const TRUNCATE: Self = Self(22);
+    pub const RENAME: Self = Self(23);
+    pub const RENAMEAT: Self = Self(24);
+    pub const RENAMEAT2: Self = Self(25);
+    pub const LINK: Self = Self(26);
+    pub const LINKAT: Self = Self(27);
+    pub const SYMLINK: Self = Self(28);
+    pub const SYMLINKAT: Self = Self(29);
+    pub const UNLINK: Self = Self(30);
+    pub const UNLINKAT: Self = Self(31);
 }
 
 /// One calling convention.

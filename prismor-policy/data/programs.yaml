@@ -20,12 +20,13 @@ classes:
     cursor zed zed-editor sublime_text gedit kate idea pycharm
   copier: cp mv install cat tac rev tee dd split sort tr head tail tar bsdtar cpio zip unzip 7z 7za gzip gunzip zcat pigz bzip2
     bunzip2 bzcat xz unxz xzcat zstd unzstd zstdcat lz4 brotli base64 base32 basenc xxd uuencode uudecode iconv openssl gpg age
+    zipfile tarfile
   agent: claude claude-code codex gemini gemini-cli cursor-agent copilot opencode aider goose
 
 # Agents run these unasked to snapshot the work tree.
 housekeepers: git
 # Copiers that can join several inputs. The archivers among them do not when they extract.
-joiners: cat tac rev sort head tail iconv zip tar bsdtar cpio 7z 7za
+joiners: cat tac rev sort head tail iconv zip tar bsdtar cpio 7z 7za zipfile tarfile
 # Copiers that have written out one file before they read the next.
 sequential: cp mv install gzip pigz bzip2 bunzip2 xz unxz zstd unzstd lz4 brotli
 # No arguments make running one of these an act, so the gate need not be asked. They go by their files' own names.

@@ -32,7 +32,8 @@ const MAX_ERRNO: i64 = 4095;
 fn syscall_enter(context: RawTracePointContext) -> u32 {
     let call = Syscall::traced(context.arg(0));
     match call.op {
-        Op::WRITE | Op::SENDTO | Op::SENDMSG | Op::VMSPLICE => data::write(call.file(0)),
+        Op::WRITE | Op::SENDTO => data::write_buffer(call.file(0), || (call.argument(1), call.argument(2))),
+        Op::WRITEV | Op::SENDMSG | Op::VMSPLICE => data::write(call.file(0)),
         Op::SENDFILE | Op::SPLICE | Op::TEE | Op::IOCTL => copy(),
         Op::EXECVE => hold::exec::requested(call.argument(1), call.pointer_bytes()),
         Op::EXECVEAT => hold::exec::requested(call.argument(2), call.pointer_bytes()),
@@ -46,7 +47,7 @@ fn syscall_exit(context: RawTracePointContext) -> u32 {
     let call = Syscall::traced(context.arg(0));
     let result: i64 = context.arg(1);
     match call.op {
-        Op::NONE | Op::WRITE | Op::SENDTO | Op::SENDMSG | Op::IOCTL => return 0,
+        Op::NONE | Op::WRITE | Op::WRITEV | Op::SENDTO | Op::SENDMSG | Op::IOCTL => return 0,
         Op::EXECVE | Op::EXECVEAT => return hold::exec::returned(),
         Op::CONNECT if result == 0 || result == -EINPROGRESS => data::connected(call.file(0)),
         _ if (-MAX_ERRNO..0).contains(&result) => 0,

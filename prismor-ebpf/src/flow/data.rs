@@ -8,6 +8,7 @@ use super::process::{Caller, MAPS, Process, SharedMap};
 use super::report::{DROPPED, LOST, Position, report};
 use super::seen::{self, Stamp};
 use super::shortcut::Shortcut;
+use super::tap::{Tap, tap_write};
 use super::watch;
 use crate::hold;
 use crate::kernel::object::{self, Direction, FMODE_CREATED, FMODE_READ, FMODE_WRITE, Object};
@@ -95,6 +96,9 @@ extern "C" fn judge_read(file: u64) -> u32 {
         (process.carried_at, process.carries) = (Position::next(), true);
         if is_tool {
             process.set_suspect(true);
+            if object.is_network() && process.tap == Tap::Unused {
+                process.tap = Tap::Open;
+            }
         }
     }
     object.locate(file);
@@ -131,32 +135,53 @@ pub fn peer_key(object: &Object) -> u64 {
 }
 
 /// The current process is about to put bytes in a `struct file`.
-#[unsafe(no_mangle)]
-#[inline(never)]
-pub extern "C" fn write(file: u64) -> u32 {
-    let Some(mut caller) = Caller::of_interest() else { return 0 };
-    let shortcut = Shortcut::new(&caller, file, Direction::Write);
-    let mut object = Object::zeroed();
-    if shortcut.is_known() || !object.open(file, Direction::Write) {
+#[inline(always)]
+pub fn write(file: u64) -> u32 {
+    write_buffer(file, || (0, 0))
+}
+
+/// The same, where the bytes have one address and a length.
+#[inline(always)]
+pub fn write_buffer(file: u64, buffer: impl FnOnce() -> (u64, u64)) -> u32 {
+    if judge_write(file) == 0 {
         return 0;
     }
+    let (address, length) = buffer();
+    tap_write(file, address, length)
+}
+
+/// Returns whether the process's tap is open.
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn judge_write(file: u64) -> u32 {
+    let Some(mut caller) = Caller::of_interest() else { return 0 };
+    report_if_news(&mut caller, file);
+    caller.process.is_some_and(|process| process.tap == Tap::Open).into()
+}
+
+#[inline(always)]
+fn report_if_news(caller: &mut Caller, file: u64) {
+    let shortcut = Shortcut::new(caller, file, Direction::Write);
+    let mut object = Object::zeroed();
+    if shortcut.is_known() || !object.open(file, Direction::Write) {
+        return;
+    }
     let (key, seal) = (object.subject.key, shortcut.seal(object.subject.key));
-    let Some(fingerprint) = unreported_write(&caller, &object) else {
+    let Some(fingerprint) = unreported_write(caller, &object) else {
         // Outsiders share their shortcuts.
         if caller.is_followed() || !watch::contains(object.subject.class, key) {
             shortcut.keep(key, seal);
         }
-        return 0;
+        return;
     };
     if object::mode(file) & FMODE_WRITE == 0 {
-        return 0;
+        return;
     }
     object.locate(file);
-    report_write(&mut caller, &mut object, fingerprint);
+    report_write(caller, &mut object, fingerprint);
     if object.is_network() {
         hold::send::after_contact(&object);
     }
-    1
 }
 
 #[inline(always)]

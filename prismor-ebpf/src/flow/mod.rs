@@ -7,4 +7,5 @@ pub mod process;
 pub mod report;
 pub mod seen;
 pub mod shortcut;
+pub mod tap;
 pub mod watch;

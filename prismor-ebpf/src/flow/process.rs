@@ -7,6 +7,7 @@ use prismor_common::hash::mix;
 use prismor_common::state::State;
 
 use super::report::{Loss, Position, lose};
+use super::tap::Tap;
 use crate::kernel::task::{self, Place};
 use crate::maps::{PROCESSES, add, entry, exchange, state};
 
@@ -37,6 +38,8 @@ pub struct Process {
     /// The same, less those from the network.
     pub local_reads: u32,
     pub maps_made: u32,
+    pub tapped_bytes: u32,
+    pub tap: Tap,
     pub carries: bool,
     pub ignored: bool,
     pub exempt: bool,
@@ -109,6 +112,7 @@ impl Process {
     pub fn begin_life(&mut self) {
         self.forget_reports();
         self.life = self.epoch;
+        (self.tap, self.tapped_bytes) = (Tap::Unused, 0);
     }
 
     #[inline(always)]

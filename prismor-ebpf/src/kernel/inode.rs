@@ -9,6 +9,7 @@ use super::{PEEKS_ARE_FREE, at, is_present, peek};
 const FORMAT: u16 = 0o170_000;
 pub const REGULAR: u16 = 0o100_000;
 pub const FIFO: u16 = 0o010_000;
+pub const CHARACTER: u16 = 0o020_000;
 pub const SOCKET: u16 = 0o140_000;
 
 const OVERLAY: u32 = 0x794c_7630;

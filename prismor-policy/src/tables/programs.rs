@@ -207,6 +207,7 @@ fn extracts(name: &str, arguments: &[String]) -> bool {
         "tar" | "bsdtar" => arguments.iter().enumerate().find_map(tar_mode) == Some('x'),
         "cpio" => arguments.iter().any(|argument| argument == "--extract" || argument.starts_with("-i")),
         "7z" | "7za" => arguments.first().is_some_and(|command| command == "x" || command == "e"),
+        "zipfile" | "tarfile" => arguments.iter().any(|argument| argument == "-e" || argument == "--extract"),
         _ => false,
     }
 }

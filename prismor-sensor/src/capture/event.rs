@@ -29,6 +29,10 @@ impl FileId {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct ChannelId(pub u64);
 
+/// Tells apart the files, channels and devices that one process writes to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stream(pub u64);
+
 /// Something that can carry a mark.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum ObjectId {
@@ -103,6 +107,12 @@ pub enum Change<'a> {
     Read(Object<'a>),
     /// Includes making a shared, writable map.
     Write(Object<'a>),
+    /// What a process in a session, other than its host, writes on this machine once it has read from the network.
+    /// It comes before the bytes arrive. `None` means that some could not be copied.
+    Output {
+        stream: Stream,
+        bytes: Option<&'a [u8]>,
+    },
     /// Cut to no bytes, by `O_TRUNC` or a truncate call.
     Emptied(File<'a>),
     /// The file has this name now, by rename or link.

@@ -28,6 +28,8 @@ struct Delivery {
     /// Origins whose text may be in it.
     candidates: Mark,
     load: Load,
+    /// The command's downloads that were not seen to reach it.
+    aside: Vec<OriginId>,
     /// The kernel saw the command's network traffic, so the command line need not be believed.
     was_watched: bool,
 }
@@ -42,6 +44,8 @@ impl State {
                 delivery.candidates.add(&trail.read.gathered.origins_only());
                 delivery.load =
                     trail.output.as_ref().or((!is_empty).then_some(&trail.read)).cloned().unwrap_or_default();
+                delivery.aside = trail.read.whole.clone();
+                delivery.aside.retain(|origin| !delivery.load.whole.contains(origin));
                 delivery.was_watched = self.capture.mode() != Mode::Fanotify;
             }
             // A server can answer from what it read long ago.
@@ -139,12 +143,14 @@ impl Engine {
         if !result.is_empty() && (is_untrusted || is_download || !delivery.candidates.is_empty()) {
             // What the agent wrote in the call is its own, even if the result echoes it.
             let text = Arc::new(self.phrases(result).await.difference(&self.phrases(call_text(call)).await));
+            self.state().flow.teach_from_taps(&delivery.aside, &text);
             is_confirmed = self.state().confirm_text(id, &text, &delivery.candidates);
             if is_download {
                 let downloaded = self.without_others(text.clone(), &delivery.load).await;
                 let mut state = self.state();
-                let learners = state.flow.learners(&delivery.load.whole, &text, &downloaded);
-                learners.iter().for_each(|origin| state.receive(id, *origin, &downloaded.phrases, false));
+                let Load { whole, has_unseen_input, .. } = &delivery.load;
+                let lessons = state.flow.lessons(whole, &text, &downloaded, *has_unseen_input);
+                lessons.iter().for_each(|(origin, phrases)| state.receive(id, *origin, phrases, false));
                 is_confirmed |= delivery.load.whole.iter().any(|origin| state.flow.origins.is_live(*origin));
             } else if is_untrusted && !text.is_empty() {
                 let mut state = self.state();

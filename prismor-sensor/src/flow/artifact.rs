@@ -68,6 +68,8 @@ pub struct Whole {
     pub others: Vec<FileRef>,
     #[serde(skip)]
     pub call_text: Option<Arc<str>>,
+    #[serde(skip)]
+    pub has_unseen_input: bool,
 }
 
 impl Whole {

@@ -44,6 +44,7 @@ impl Flow {
         } else {
             channel.load.merge(&process.load);
             channel.load.all.add(&carried);
+            channel.load.has_unseen_input |= process.composes();
             if !passes_whole(process) {
                 channel.load.whole.clear();
             }
@@ -54,7 +55,10 @@ impl Flow {
         if matches!(process.role, Role::Host) {
             return self.read_channel_at_host(process, id);
         }
-        let Some(channel) = self.channels.get(&id) else { return self.read_proxy(process) };
+        let Some(channel) = self.channels.get(&id) else {
+            process.note_unseen_input();
+            return self.read_proxy(process);
+        };
         let is_printing_to_parent =
             |host: Pid| self.hosts.get(&host).is_some_and(|host| host.ancestors.contains(&process.pid));
         if matches!(process.role, Role::Outsider)
@@ -65,6 +69,9 @@ impl Flow {
         }
         process.load.merge(&channel.load);
         process.source = None;
+        if process.program.class != ProgramClass::Shell {
+            self.taps.note_filter(&channel.load.whole);
+        }
         let runs_input =
             runs_its_input(process) || (process.runs_a_download && process.program.class == ProgramClass::Shell);
         if runs_input && process.scope().is_some() {

@@ -134,6 +134,11 @@ fn hash_rest(mut hash: Sha256, mut rest: impl Read) -> io::Result<[u8; 32]> {
     }
 }
 
+/// Whether a filter could bring out phrases that these bytes do not show. Markup splits them.
+pub(super) fn may_unfold(bytes: &[u8]) -> bool {
+    starts_with(bytes, &PACKED) || is_encoded(bytes) || memchr::memmem::find(bytes, b"</").is_some()
+}
+
 fn is_encoded(bytes: &[u8]) -> bool {
     let mut runs = bytes.split(|byte| !byte.is_ascii_alphanumeric() && !b"+/".contains(byte));
     let is_mixed = |run: &[u8]| {

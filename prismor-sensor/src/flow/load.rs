@@ -47,6 +47,8 @@ pub struct Load {
     /// Whether any of those is data, as opposed to the program's own code.
     pub has_other_data: bool,
     pub too_mixed: bool,
+    /// Text went in that is in no file: a service's answer, or what a shell made up.
+    pub has_unseen_input: bool,
     /// The latest marked reads.
     pub causes: Vec<Cause>,
     /// The fewest unconfirmed copies that any of it has been through outside sessions.
@@ -101,6 +103,7 @@ impl Load {
         self.add_whole(&other.whole);
         other.others.iter().for_each(|file| self.add_other(file, other.has_other_data));
         self.too_mixed |= other.too_mixed;
+        self.has_unseen_input |= other.has_unseen_input;
         other.causes.iter().for_each(|cause| self.add_cause(cause.clone()));
     }
 

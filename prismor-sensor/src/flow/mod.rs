@@ -20,6 +20,7 @@ mod scope;
 mod session;
 mod settle;
 mod sweep;
+mod tap;
 mod waiting;
 mod write;
 
@@ -102,6 +103,7 @@ pub struct Flow {
     artifacts: Artifacts,
     channels: LruCache<ChannelId, channel::Channel, RandomState>,
     sockets: LruCache<ChannelId, network::Yield, RandomState>,
+    taps: tap::Taps,
     unsettled: LinkedHashMap<FileId, waiting::Waiting, RandomState>,
     /// The second, and how many files were settled in it with nobody asking.
     eager_looks: (Time, usize),
@@ -141,6 +143,7 @@ impl Flow {
             artifacts: Artifacts::default(),
             channels: LruCache::with_hasher(CHANNELS, RandomState::default()),
             sockets: LruCache::with_hasher(CHANNELS, RandomState::default()),
+            taps: tap::Taps::default(),
             unsettled: LinkedHashMap::default(),
             gaps: beginning.gaps,
             losses: Losses::default(),
@@ -199,6 +202,10 @@ impl Flow {
             Change::Read(Object::Network { socket, peer }) => self.read_network(&mut process, socket, peer),
             Change::Write(Object::File(file)) => self.write_file(&mut process, &file),
             Change::Write(Object::Channel(channel)) => self.write_channel(&process, channel),
+            Change::Output { stream, bytes } => {
+                process.is_tap_cut |= bytes.is_none();
+                process.download.into_iter().for_each(|origin| self.taps.record(origin, stream, bytes));
+            }
             Change::Connect { socket, peer } => self.connect(&process, socket, peer),
             Change::Emptied(file) => self.empty(&mut process, file.id),
             Change::Named(file) => self.name(&process, &file),
@@ -227,6 +234,7 @@ impl Flow {
         };
         self.gaps.push(gap);
         self.journal.push(Record::Gap(gap));
+        self.taps = tap::Taps::default();
         let unknown = Mark::of_origin(OriginId::UNKNOWN);
         for session in self.sessions.values_mut() {
             session.inbox.gather(&unknown, 0);

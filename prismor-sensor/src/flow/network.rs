@@ -29,7 +29,13 @@ impl Flow {
             self.connect(process, socket, peer);
         }
         let class = self.sockets.get(&socket).copied().unwrap_or(Yield::Nothing);
+        // A shell's subshells write for it, and are not tapped.
+        let opens_tap =
+            process.download.is_none() && !process.is_tap_cut && process.program.class != ProgramClass::Shell;
         self.receive(process, class, &peer.ip().to_canonical().to_string());
+        if let Some(origin) = process.download.filter(|_| opens_tap) {
+            self.taps.open(origin, process.program.class == ProgramClass::Fetcher);
+        }
     }
 
     /// A proxy on this machine looks like any other channel, so only a fetcher with a remote target is believed.
@@ -68,9 +74,10 @@ impl Flow {
         let (Some(&session), Some(scope)) = (sessions.first(), process.scope().cloned()) else { return };
         process.source = None;
         match class {
-            Yield::Nothing => return,
+            Yield::Nothing => return process.note_unseen_input(),
             Yield::ThirdParty => {
                 process.got_third_party = true;
+                process.note_unseen_input();
                 process.load.gather(&Mark::of_tags([Tag::third_party()]), 0);
             }
             Yield::Origin => {
@@ -84,7 +91,7 @@ impl Flow {
                     let row = self.row_of(process);
                     self.new_origin(session, Some(row), source)
                 });
-                process.download = Some(origin);
+                (process.download, process.load.has_unseen_input) = (Some(origin), false);
                 if process.runs_a_download && process.program.class == ProgramClass::Interpreter {
                     process.piped_code.get_or_insert(origin);
                 }

@@ -145,12 +145,23 @@ impl Flow {
         self.journal.push(Record::OriginPhrases(origin, new));
     }
 
-    /// Those of a download's origins that may learn its part of a text. One that knows its part already learns no more from a
-    /// mixture, since the rest may be the user's own.
-    pub fn learners(&mut self, origins: &[OriginId], text: &PhraseSet, part: &Downloaded) -> Vec<OriginId> {
-        let mut live: Vec<_> = origins.iter().copied().filter(|origin| self.origins.is_live(*origin)).collect();
-        live.retain(|origin| !part.is_impure || self.confirm(text, &[*origin]).is_empty());
-        live
+    /// What each of a download's origins learns from its part of a text. Where the rest may be the user's own, one that
+    /// knows its part already learns nothing, and any other no more than its process is known to have written.
+    pub fn lessons(
+        &mut self,
+        origins: &[OriginId],
+        text: &PhraseSet,
+        part: &Downloaded,
+        has_unseen_input: bool,
+    ) -> Vec<(OriginId, Arc<PhraseSet>)> {
+        let lesson = |&origin: &OriginId| {
+            if !self.origins.is_live(origin) || part.is_impure && !self.confirm(text, &[origin]).is_empty() {
+                return None;
+            }
+            let written = (part.is_impure || has_unseen_input).then(|| self.tapped_phrases(origin)).flatten();
+            Some((origin, written.map_or(part.phrases.clone(), |written| part.phrases.intersection(&written).into())))
+        };
+        origins.iter().filter_map(lesson).collect()
     }
 
     /// The candidates whose phrases the text holds.

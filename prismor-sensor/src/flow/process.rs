@@ -49,6 +49,8 @@ pub struct Process {
     pub in_package_manager: bool,
     pub(super) got_third_party: bool,
     pub(super) download: Option<OriginId>,
+    /// Capture has stopped copying its output.
+    pub(super) is_tap_cut: bool,
     pub(super) born: Time,
     /// Its marks came from a long-lived parent.
     pub(super) doubted: bool,
@@ -80,6 +82,7 @@ impl Process {
             may_copy_labels: false,
             got_third_party: false,
             download: None,
+            is_tap_cut: false,
             born,
             doubted: false,
             opened: HashMap::default(),
@@ -106,6 +109,16 @@ impl Process {
             Role::Host => Some(self.pid),
             Role::Member(scope) => scope.borrow().host,
         }
+    }
+
+    /// A download's own process needs no such note, since all that it writes is the download's.
+    pub(super) fn note_unseen_input(&mut self) {
+        self.load.has_unseen_input |= self.download.is_none();
+    }
+
+    /// Whether what it writes may hold words of its own making beside a download.
+    pub(super) fn composes(&self) -> bool {
+        self.program.class == ProgramClass::Shell && !self.load.whole.is_empty()
     }
 
     pub(super) fn is_long_lived_outsider(&self, now: Time) -> bool {
@@ -168,6 +181,7 @@ impl Flow {
             born: self.now,
             doubted: parent.is_long_lived_outsider(self.now),
             download: None,
+            is_tap_cut: false,
             row: None,
             is_agent: false,
             opened: HashMap::default(),
@@ -208,7 +222,7 @@ impl Flow {
         } else {
             process.load.inherited()
         };
-        (process.row, process.download, process.got_third_party) = (None, None, false);
+        (process.row, process.download, process.got_third_party, process.is_tap_cut) = (None, None, false, false);
         process.opened.clear();
         if let Some(scope) = process.scope().filter(|_| program.class == ProgramClass::Shell).cloned() {
             self.bind_to_call(&scope, &arguments);
@@ -236,9 +250,12 @@ impl Flow {
 
     /// An outsider is known by its short name, but only its arguments tell packing from unpacking.
     pub(super) fn learn_arguments(&self, process: &mut Process, arguments: &[u8]) {
-        if process.program.class == ProgramClass::Copier {
-            process.arguments = split(arguments);
-            process.program = Rc::new(self.rules.tables.program(Path::new(&process.program.name), &process.arguments));
+        if matches!(process.program.class, ProgramClass::Copier | ProgramClass::Interpreter) {
+            let arguments = split(arguments);
+            let program = self.rules.tables.program(Path::new(&process.program.name), &arguments);
+            if program.class == ProgramClass::Copier {
+                (process.program, process.arguments) = (Rc::new(program), arguments);
+            }
         }
     }
 

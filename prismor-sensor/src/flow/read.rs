@@ -23,6 +23,7 @@ const MAX_ARRIVALS: usize = 64;
 pub(super) struct Reading {
     pub mark: Mark,
     whole: Vec<OriginId>,
+    has_unseen_input: bool,
     hops: u8,
     cause: Option<Cause>,
     is_confirmed: bool,
@@ -89,6 +90,9 @@ impl Flow {
         let is_code = self.is_code(process, file.path);
         // What git writes beside a download comes from its own store, where nobody can see whose text it is.
         let takes_whole = !is_code && process.program.class != ProgramClass::PackageManager;
+        if process.program.class != ProgramClass::Shell {
+            self.taps.note_filter(&reading.whole);
+        }
         let cause = reading.cause.filter(|_| !reading.mark.origins().is_empty());
         process.code.extend(cause.clone().filter(|_| is_code && process.code.len() < MAX_CODE));
         for load in [&mut process.load].into_iter().chain(process.source.as_deref_mut().map(Source::next_input)) {
@@ -97,6 +101,7 @@ impl Flow {
                 load.add_other(&reference, !is_code);
             } else if takes_whole {
                 load.add_whole(&reading.whole);
+                load.has_unseen_input |= reading.has_unseen_input;
             }
             cause.iter().for_each(|cause| load.add_cause(cause.clone()));
         }
@@ -156,7 +161,9 @@ impl Flow {
         let made_of = whole.first().copied().or_else(|| artifact.settled.as_ref()?.made_of);
         let cause = Some(Cause { edge, file: file.clone(), made_of });
         let is_confirmed = row.evidence >= Evidence::Confirmed;
-        let mut reading = Reading { mark: row.mark.clone(), whole, hops: row.hops, cause, is_confirmed };
+        let has_unseen_input = row.whole.as_ref().is_some_and(|whole| whole.has_unseen_input);
+        let mut reading =
+            Reading { mark: row.mark.clone(), whole, has_unseen_input, hops: row.hops, cause, is_confirmed };
         if repeated.is_none() {
             self.edges += 1;
             self.journal.push(Record::Edge(EdgeRow {

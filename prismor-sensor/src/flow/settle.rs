@@ -101,18 +101,17 @@ impl Flow {
         let candidates = self.origins.candidates(&artifact.row.mark);
         let is_as_asked = |asked: &Whole| artifact.row.whole.as_ref().is_some_and(|whole| whole.continues(asked));
         let whole = look.whole.as_deref().filter(|asked| is_as_asked(asked));
+        let mut downloaded = content.downloaded.as_ref().map(|part| part.phrases.len());
         let mut shared = Vec::new();
-        if let Some((whole, part)) = whole.zip(content.downloaded.as_ref()).filter(|(_, part)| !part.phrases.is_empty())
-        {
-            let phrases = &part.phrases;
-            for origin in self
-                .learners(&whole.origins, &content.phrases, part)
-                .iter()
-                .filter(|origin| candidates.contains(origin))
-            {
-                self.teach(*origin, phrases);
-                let overlap = prismor_policy::phrase::overlap(&content.phrases, phrases);
-                shared.push(Shared { origin: *origin, phrases: phrases.clone(), overlap });
+        if let Some((whole, part)) = whole.zip(content.downloaded.as_ref()) {
+            let lessons = self.lessons(&whole.origins, &content.phrases, part, whole.has_unseen_input);
+            downloaded = lessons.iter().map(|(_, phrases)| phrases.len()).max().or(downloaded);
+            for (origin, phrases) in lessons {
+                if candidates.contains(&origin) && !phrases.is_empty() {
+                    self.teach(origin, &phrases);
+                    let overlap = prismor_policy::phrase::overlap(&content.phrases, &phrases);
+                    shared.push(Shared { origin, phrases, overlap });
+                }
             }
         }
         let others: Vec<_> =
@@ -129,21 +128,16 @@ impl Flow {
             self.journal.extend((!shared.is_empty()).then_some(Record::EdgeEvidence(reader.edge, Evidence::Confirmed)));
         }
         if is_current {
-            self.conclude(
-                look,
-                &content,
-                Settled { stamp: content.stamp, mark: 0, lessons: self.origins.lessons, shared, made_of },
-            );
+            let settled = Settled { stamp: content.stamp, mark: 0, lessons: self.origins.lessons, shared, made_of };
+            self.conclude(look, &content, settled, downloaded.is_some_and(|count| count < content.phrases.len()));
         }
     }
 
-    fn conclude(&mut self, look: &Look, content: &Content, mut settled: Settled) {
+    fn conclude(&mut self, look: &Look, content: &Content, mut settled: Settled, holds_other_text: bool) {
         let Some(artifact) = self.artifacts.change(look.file.id, &*self.archive) else { return };
         let row = &mut artifact.row;
         let confirmed: Vec<_> = settled.shared.iter().map(|(origin, _)| *origin).collect();
         if look.writer_had_gone {
-            let holds_other_text =
-                content.downloaded.as_ref().is_some_and(|part| part.phrases.len() < content.phrases.len());
             row.whole.take_if(|whole| !whole.pure || holds_other_text);
             row.whole
                 .iter_mut()

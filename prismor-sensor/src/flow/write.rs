@@ -135,6 +135,7 @@ impl Flow {
             sealed: None,
             writer: Some(process.pid),
             others: load.others.clone(),
+            has_unseen_input: load.has_unseen_input || process.composes(),
             call_text: Some(call.or_else(in_flight).map_or_else(own_words, |call| call.text.clone())),
         })
     }
@@ -222,6 +223,7 @@ fn extend_whole(artifact: &mut Artifact, mut new: Whole) {
         if old.sealed.is_none() {
             // The earlier part is still to be learnt, so what was mixed into it must still be left out.
             new.from = old.from;
+            new.has_unseen_input |= old.has_unseen_input;
             let is_new = |other: &FileRef| new.others.iter().all(|known| known.id != other.id);
             let earlier: Vec<_> = old.others.into_iter().filter(is_new).take(MAX_EARLIER_OTHERS).collect();
             new.others.extend(earlier);

@@ -122,6 +122,8 @@ impl Bench {
                 Change::Exit => "exit".into(),
                 Change::Read(object) => format!("read {}", describe(object)),
                 Change::Write(object) => format!("write {}", describe(object)),
+                Change::Output { bytes: None, .. } => "output cut".into(),
+                Change::Output { bytes: Some(bytes), .. } => format!("output {}", String::from_utf8_lossy(bytes)),
                 Change::Emptied(file) => format!("emptied {}", name(file)),
                 Change::Named(file) => format!("named {}", name(file)),
                 Change::Unlinked(id) => format!("unlinked {}", id.inode),

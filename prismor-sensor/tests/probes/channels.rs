@@ -111,3 +111,27 @@ socket.socket(type=socket.SOCK_DGRAM).sendto(b'?', ('198.51.100.7', 54))",
         assert!(bench.is_watched("page"));
     });
 }
+
+#[test]
+fn a_tools_output_is_copied_after_it_reads_from_the_network() {
+    let download = "l = socket.create_server(('198.51.100.7', 0)); c = socket.socket(); c.connect(l.getsockname())
+f = os.open('out', 65); os.write(f, b'before'); l.accept()[0].send(b'page'); c.recv(9); c.send(b'sent')";
+    let long = format!("output {}", "x".repeat(16_383));
+    let rows: [(&str, &[&str]); 6] = [
+        ("os.write(f, b'file'); os.write(os.pipe()[1], b'pipe')", &["output file", "output pipe"]),
+        ("os.write(os.openpty()[1], b'terminal')", &["output terminal"]),
+        ("os.write(f, b'x' * 16385)", &[&long, "output xx"]),
+        ("os.writev(f, [b'vector']); os.write(f, b'late')", &["output cut"]),
+        ("os.write(f, b'x' * 2**20); os.write(f, b'late')", &["output cut"]),
+        ("os.fork() or os.write(f, b'child') and os._exit(0); os.wait(); os.execl('/bin/echo', 'echo')", &[]),
+    ];
+    isolated(|bench| {
+        for (then, wanted) in rows {
+            bench.session(&python(&format!("{download}\n{then}")));
+            let outputs = bench.seen.iter().map(|seen| &seen.what).filter(|what| what.starts_with("output"));
+            assert_eq!(outputs.collect::<Vec<_>>(), wanted, "{then}");
+        }
+        bench.outsider(&python(&format!("{download}\nos.write(f, b'file')")));
+        assert_eq!(bench.count("output file"), 0);
+    });
+}

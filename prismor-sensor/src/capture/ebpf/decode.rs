@@ -8,7 +8,7 @@ use std::path::Path;
 
 use prismor_common::record::{Class, FileKey, Header, Kind};
 
-use crate::capture::{Actor, Change, ChannelId, Event, File, FileId, Follow, Object, Pid};
+use crate::capture::{Actor, Change, ChannelId, Event, File, FileId, Follow, Object, Pid, Stream};
 
 pub fn file_key(id: FileId) -> FileKey {
     FileKey { filesystem: id.filesystem, inode: id.inode, generation: id.generation.into() }
@@ -83,6 +83,10 @@ impl<'a> Record<'a> {
             Kind::EXIT => Change::Exit,
             Kind::READ => Change::Read(self.object()),
             Kind::WRITE => Change::Write(self.object()),
+            Kind::OUTPUT => Change::Output {
+                stream: Stream(subject.key),
+                bytes: (self.extra.len() as u64 == subject.size).then_some(self.extra),
+            },
             Kind::EMPTIED => Change::Emptied(self.file()),
             Kind::NAMED => Change::Named(self.file()),
             Kind::UNLINKED => Change::Unlinked(file_id(subject.file)),

@@ -12,7 +12,8 @@ const NATIVE: Numbers = {
     use libc::*;
     &[
         (Op::READ, &[SYS_read, SYS_readv, SYS_pread64, SYS_preadv, SYS_preadv2]),
-        (Op::WRITE, &[SYS_write, SYS_writev, SYS_pwrite64, SYS_pwritev, SYS_pwritev2]),
+        (Op::WRITE, &[SYS_write, SYS_pwrite64]),
+        (Op::WRITEV, &[SYS_writev, SYS_pwritev, SYS_pwritev2]),
         (Op::RECVFROM, &[SYS_recvfrom]),
         (Op::RECVMSG, &[SYS_recvmsg, SYS_recvmmsg]),
         (Op::SENDTO, &[SYS_sendto]),
@@ -39,7 +40,8 @@ const NATIVE: Numbers = {
 /// The early calls, which i386 and 32-bit Arm number alike.
 const COMPAT: Numbers = &[
     (Op::READ, &[3, 145, 180]),
-    (Op::WRITE, &[4, 146, 181]),
+    (Op::WRITE, &[4, 181]),
+    (Op::WRITEV, &[146]),
     (Op::OPEN, &[5]),
     (Op::CREAT, &[8]),
     (Op::LINK, &[9]),
@@ -73,7 +75,7 @@ mod architecture {
     ];
     pub const COMPAT: Numbers = &[
         (Op::READ, &[333, 378]),
-        (Op::WRITE, &[334, 379]),
+        (Op::WRITEV, &[334, 379]),
         (Op::OPENAT, &[295, 342]),
         (Op::UNLINKAT, &[301]),
         (Op::RENAMEAT, &[302]),
@@ -115,7 +117,7 @@ mod architecture {
     pub const NATIVE: Numbers = &[(Op::RENAMEAT, &[38]), (Op::SENDFILE, &[71])];
     pub const COMPAT: Numbers = &[
         (Op::READ, &[361, 392]),
-        (Op::WRITE, &[362, 393]),
+        (Op::WRITEV, &[362, 393]),
         (Op::OPENAT, &[322, 371]),
         (Op::UNLINKAT, &[328]),
         (Op::RENAMEAT, &[329]),
