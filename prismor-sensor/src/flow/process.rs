@@ -116,9 +116,9 @@ impl Process {
         self.load.has_unseen_input |= self.download.is_none();
     }
 
-    /// Whether what it writes may hold words of its own making beside a download.
+    /// Whether what it writes may hold words of its own making beside a download. One that runs the download has none.
     pub(super) fn composes(&self) -> bool {
-        self.program.class == ProgramClass::Shell && !self.load.whole.is_empty()
+        self.program.class == ProgramClass::Shell && !self.load.whole.is_empty() && self.piped_code.is_none()
     }
 
     pub(super) fn is_long_lived_outsider(&self, now: Time) -> bool {

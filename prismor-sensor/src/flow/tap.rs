@@ -12,6 +12,7 @@ use crate::capture::Stream;
 /// Past either of these, the oldest downloads are forgotten.
 const MAX_BYTES: usize = 4 << 20;
 const MAX_DOWNLOADS: usize = 1024;
+const MAX_STREAMS: usize = 16;
 
 #[derive(Default)]
 struct Tap {
@@ -45,9 +46,11 @@ impl Taps {
     /// `None` is output that capture could not copy.
     pub fn record(&mut self, origin: OriginId, stream: Stream, bytes: Option<&[u8]>) {
         let Some((tap, bytes)) = self.downloads.get_mut(&origin).zip(bytes) else { return self.close(origin) };
+        let has_room = tap.streams.len() < MAX_STREAMS;
         match tap.streams.iter_mut().rfind(|(known, _)| *known == stream) {
             Some((_, text)) => text.extend(bytes),
-            None => tap.streams.push((stream, bytes.into())),
+            None if has_room => tap.streams.push((stream, bytes.into())),
+            None => return self.close(origin),
         }
         tap.summary = None;
         self.bytes += bytes.len();
