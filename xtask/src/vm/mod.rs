@@ -23,6 +23,7 @@ pub const MODES: [&str; 5] = ["auto", "lsm", "fentry", "tracepoint", "fanotify"]
 /// Has each case's daemon watch the whole guest, as it does in production, and not one PID namespace.
 pub const WHOLE_MACHINE: &str = "PRISMOR_TEST_WHOLE_MACHINE=1";
 const DEFAULT_SECONDS: u32 = 3600;
+const FULL_SECONDS: u32 = 6 * 3600;
 
 /// What every guest plays.
 const ALWAYS: &str = "load::mode";
@@ -74,7 +75,7 @@ pub struct Selection {
     /// Play with a release build, which takes far less time under emulation
     #[arg(long, conflicts_with = "command")]
     release: bool,
-    /// Stop a guest after this many seconds [default: 3600]
+    /// Stop a guest after this many seconds [default: 3600, or 21600 with --full]
     #[arg(long)]
     timeout: Option<u32>,
 }
@@ -87,7 +88,7 @@ impl Selection {
             series: self.kernel.unwrap_or(V6_12),
             bpf_lsm: !self.no_bpf_lsm,
             mode: self.mode.as_deref(),
-            seconds: self.timeout.unwrap_or(DEFAULT_SECONDS),
+            seconds: self.timeout.unwrap_or(if self.full { FULL_SECONDS } else { DEFAULT_SECONDS }),
         }
     }
 
